@@ -1,0 +1,124 @@
+//! The one error type, sorted by what the caller must do next.
+
+use std::fmt::{self, Display};
+
+use arrow::error::ArrowError;
+
+/// A result whose error is leat's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What has to change before trying again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The script or the call is wrong.
+    Invalid,
+    /// A row cannot be decoded or computed.
+    Data,
+    /// A disk or a service failed.
+    Io,
+    /// Stored state is damaged, or comes from a newer version.
+    Corrupt,
+    /// Another worker or run has taken over.
+    Superseded,
+    /// A fault in leat.
+    Internal,
+}
+
+/// A failure, with a message that names its place and cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    /// An error of any kind.
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// See [`ErrorKind::Invalid`].
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// See [`ErrorKind::Data`].
+    pub fn data(message: impl Display) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    /// See [`ErrorKind::Io`].
+    pub fn io(message: impl Display) -> Self {
+        Self::new(ErrorKind::Io, message)
+    }
+
+    /// See [`ErrorKind::Corrupt`].
+    pub fn corrupt(message: impl Display) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    /// See [`ErrorKind::Internal`].
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, message)
+    }
+
+    /// What has to change before trying again.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::io(error)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::DivideByZero => Self::data("division by zero"),
+            ArrowError::ArithmeticOverflow(cause) => Self::data(format!("overflow: {cause}")),
+            ArrowError::CastError(cause) | ArrowError::ParseError(cause) | ArrowError::ComputeError(cause) => {
+                Self::data(cause)
+            }
+            ArrowError::IoError(_, cause) => Self::io(cause),
+            other => Self::internal(other),
+        }
+    }
+}
+
+/// Adds the place of a failure to its cause.
+pub trait Context<T> {
+    /// Puts `place()` and a colon before the error's message.
+    fn context<P: Display>(self, place: impl FnOnce() -> P) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn context<P: Display>(self, place: impl FnOnce() -> P) -> Result<T> {
+        self.map_err(|error| {
+            let error: Error = error.into();
+            Error::new(error.kind, format!("{}: {error}", place()))
+        })
+    }
+}
+
+/// The candidate that `word` is most likely a misspelling of, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}

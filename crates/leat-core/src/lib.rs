@@ -1,0 +1,17 @@
+//! Batches, time, errors, and the source, sink and expression traits of leat.
+
+mod batch;
+mod error;
+mod expression;
+mod reject;
+mod sink;
+mod source;
+pub mod time;
+
+pub use arrow;
+pub use batch::{BATCH_ROWS, Batch, Origins};
+pub use error::{Context, Error, ErrorKind, Result, nearest};
+pub use expression::{Expr, Expression};
+pub use reject::{Place, Reject, RejectKind};
+pub use sink::{Append, EpochEnd, Sink, SinkContext, SinkWriter, Staged};
+pub use source::{Chunk, Decoded, Next, Records, Source, Split, SplitReader};

@@ -1,0 +1,89 @@
+//! Where rows come from.
+//!
+//! A split is cut into chunks by one thread at a time, and the chunks are decoded on all threads.
+//! The engine puts the results back in order, so a position is always a prefix of its split.
+
+use std::time::Duration;
+
+use arrow::datatypes::SchemaRef;
+
+use crate::{Batch, Place, Reject, Result};
+
+/// A table that can be read.
+pub trait Source: Send + Sync {
+    /// The columns of every batch that it decodes.
+    fn schema(&self) -> SchemaRef;
+
+    /// The splits that exist now, in the order in which they should be read.
+    fn discover(&self) -> Result<Vec<Split>>;
+
+    /// How often to look for new splits and new rows. `None` means that the source is bounded.
+    fn poll_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Whether rows can have negative weights. Such splits are read one after another, so that a
+    /// retraction follows the row that it retracts.
+    fn is_changelog(&self) -> bool {
+        false
+    }
+
+    /// Starts reading a split at its beginning, or at an earlier [`SplitReader::position`].
+    ///
+    /// Every split of a source may be open at once, so a reader should hold little between chunks.
+    fn open(&self, split: &Split, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>>;
+}
+
+/// A part of a source with its own order, position and watermark: a file or a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// Names the split in state and in messages.
+    pub id: String,
+    /// Its present size, in the unit of [`SplitReader::progress`].
+    pub size: u64,
+    /// Differs whenever its contents do. A finished run compares it to tell that its input changed.
+    pub version: String,
+}
+
+/// What a split has to offer.
+pub enum Next {
+    /// Some whole records.
+    Chunk(Box<dyn Chunk>),
+    /// The source confirms that nothing is unread at this moment.
+    Quiet,
+    /// There will never be another record.
+    Ended,
+}
+
+/// Cuts one split into chunks.
+pub trait SplitReader: Send {
+    /// Claims the next chunk. This is the serial part of reading: leave work to [`Chunk::decode`].
+    fn next(&mut self) -> Result<Next>;
+
+    /// The point just after the last claimed chunk. It is stored, so it must carry a version.
+    fn position(&self) -> Vec<u8>;
+
+    /// How much of the split lies before [`position`](Self::position).
+    fn progress(&self) -> u64;
+}
+
+/// Claimed records that are not yet decoded.
+pub trait Chunk: Send {
+    /// Decodes every record. A bad record is a reject, and only a failure to read is an error.
+    fn decode(self: Box<Self>) -> Result<Decoded>;
+}
+
+/// The contents of a chunk.
+#[derive(Default)]
+pub struct Decoded {
+    /// The good rows, in order.
+    pub batches: Vec<Batch>,
+    /// The bad records, in order. The table's options decide whether the first one stops the job.
+    pub rejects: Vec<Reject>,
+}
+
+/// The records of a decoded chunk, kept to say where a row came from.
+pub trait Records: Send + Sync {
+    /// The place and text of the record at `offset`. Only called for rejects, mostly in order.
+    fn describe(&self, offset: u32) -> Result<(Place, String)>;
+}

@@ -1,0 +1,126 @@
+//! A job as a description: named operators, and what is known about the rows between them.
+//!
+//! Stateful operators refer to their input's columns by index; a [`Calculate`] before them computes
+//! what they need. They judge time by a column. If it is one of the input's
+//! [`time_columns`](Stream::time_columns) they follow its watermark and reject late rows, and if it
+//! is not they wait for the end of input.
+
+mod aggregate;
+mod join;
+mod rank;
+mod stateless;
+mod windows;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use leat_core::Sink;
+
+pub use aggregate::{Aggregate, Call, Frame, Function, Grouping, Over};
+pub use join::{Condition, Join, JoinKind, JoinSide};
+pub use rank::{Emit, Rank, Ranking, SortKey};
+pub use stateless::{Calculate, Read, SourceTime, Unnest};
+pub use windows::Windows;
+
+/// Operators in an order in which each follows its inputs.
+#[derive(Clone, Default)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    /// The number of tasks in a keyed stage, if the job chooses it. It is fixed when a run starts.
+    pub parallelism: Option<usize>,
+}
+
+/// The index of a node in its graph.
+pub type NodeId = usize;
+
+/// One operator and its place in the graph.
+#[derive(Clone)]
+pub struct Node {
+    /// For a source or a stateful operator, the identity of its state: unique in the graph, and the
+    /// same in an edited job exactly when the stored state still fits. For a sink, its table.
+    pub name: String,
+    /// All that decides what it does, on one line and free of secrets. It is shown by `explain`,
+    /// and a job has changed when a name or a detail has.
+    pub detail: String,
+    /// What it does.
+    pub operator: Operator,
+    /// The nodes that it reads. Any number of nodes may read the same one.
+    pub inputs: Vec<NodeId>,
+    /// What it emits; for a sink, what it takes.
+    pub output: Stream,
+}
+
+/// What a node does.
+#[derive(Clone)]
+pub enum Operator {
+    /// Reads a source.
+    Read(Read),
+    /// Filters and projects.
+    Calculate(Calculate),
+    /// Makes a row of each element of an array.
+    Unnest(Unnest),
+    /// Passes on the rows of all its inputs, which have its column types.
+    Union,
+    /// Aggregates groups or windows.
+    Aggregate(Aggregate),
+    /// Aggregates a frame of rows up to each row.
+    Over(Over),
+    /// Joins two inputs.
+    Join(Join),
+    /// Orders, numbers and limits the rows of each partition.
+    Rank(Rank),
+    /// Writes to a sink.
+    Write(Arc<dyn Sink>),
+}
+
+/// What is known about the rows that leave a node.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    /// The columns.
+    pub schema: SchemaRef,
+    /// Whether no row is ever retracted.
+    pub append_only: bool,
+    /// Columns in which no two live rows agree.
+    pub unique_key: Option<Vec<usize>>,
+    /// The columns that have watermarks. Only an append-only stream has any.
+    pub time_columns: Vec<TimeColumn>,
+}
+
+/// A timestamp column in which no row to come, unless late, is below the stream's watermark plus `lead`.
+///
+/// A stream has one watermark. A source's is that of its [`SourceTime`], and stateless operators
+/// pass it on. A stateful operator's is the least, over its inputs, of the input's watermark plus
+/// the lead of the column that it judges time by (or plus 0 if it names no column).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeColumn {
+    /// The column's index.
+    pub index: usize,
+    /// In milliseconds: 0 for event time, 1 for a window's end, `1 - size` for its start.
+    pub lead: i64,
+}
+
+impl Graph {
+    /// Adds a node whose inputs are already in the graph.
+    pub fn add(&mut self, node: Node) -> NodeId {
+        assert!(node.inputs.iter().all(|&input| input < self.nodes.len()), "a node must follow its inputs");
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+
+    /// The nodes, indexed by [`NodeId`].
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// What a node receives on one of its inputs.
+    pub fn input(&self, node: NodeId, port: usize) -> &Stream {
+        &self.nodes[self.nodes[node].inputs[port]].output
+    }
+}
+
+impl Stream {
+    /// The lead of a column, if it has a watermark.
+    pub fn lead(&self, column: usize) -> Option<i64> {
+        self.time_columns.iter().find(|time| time.index == column).map(|time| time.lead)
+    }
+}

@@ -1,0 +1,3 @@
+//! The graph, operators and worker of leat.
+
+pub mod graph;

@@ -1,0 +1,1 @@
+//! The commit and run logic of leat, free of I/O.

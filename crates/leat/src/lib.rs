@@ -1,0 +1,1 @@
+//! A stateful stream processor with exactly-once results.
