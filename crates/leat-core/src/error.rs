@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Data,
     /// A disk or a service failed.
     Io,
+    /// The reader of standard output has gone, as `head` does. The command should end quietly.
+    OutputClosed,
     /// Stored state is damaged, or comes from a newer version.
     Corrupt,
     /// Another worker or run has taken over.

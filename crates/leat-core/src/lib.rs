@@ -6,6 +6,7 @@ mod expression;
 mod reject;
 mod sink;
 mod source;
+pub mod text;
 pub mod time;
 
 pub use arrow;
