@@ -1,5 +1,7 @@
 //! Plans SQL scripts as leat jobs.
 
+mod scalar;
+
 use leat_connectors::ResultFormat;
 use leat_core::{Error, Result};
 use leat_engine::graph::Graph;
