@@ -5,7 +5,7 @@ use super::{SortKey, Windows};
 /// Emits the keys, then the window's start and end if the grouping makes windows, then the calls.
 ///
 /// With no keys and no windows it emits one row even for empty input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {
     /// The columns to group by.
     pub keys: Vec<usize>,
@@ -16,7 +16,7 @@ pub struct Aggregate {
 }
 
 /// When a group is emitted. All but `Updating` emit each group once, so their output is append-only.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Grouping {
     /// Whenever it has changed, with a retraction of its former row.
     Updating,
@@ -86,7 +86,7 @@ pub enum Function {
 }
 
 /// Emits each row of an append-only input, with the calls' results over its frame appended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Over {
     /// The columns to partition by.
     pub keys: Vec<usize>,

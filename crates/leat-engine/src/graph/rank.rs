@@ -1,7 +1,7 @@
 //! Top-N, deduplication and sorting.
 
 /// Emits the leading rows of each partition.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rank {
     /// The columns to partition by.
     pub keys: Vec<usize>,

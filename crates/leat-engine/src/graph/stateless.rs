@@ -49,7 +49,7 @@ pub struct Calculate {
 }
 
 /// Repeats each row for every element of a `List` column, which the element replaces.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Unnest {
     /// The list.
     pub column: usize,

@@ -1,7 +1,7 @@
 //! The arithmetic of fixed windows.
 
 /// Windows of fixed lengths, in milliseconds. A tumbling window is a hop whose slide is its size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Windows {
     /// A window of `size` starts at `offset` and at every multiple of `slide` from there.
     Hop {
