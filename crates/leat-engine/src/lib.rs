@@ -1,3 +1,15 @@
 //! The graph, operators and worker of leat.
+//!
+//! A [`graph`] describes a job. [`run`] takes it to its end, or to a stop, and [`Admin`] looks at
+//! and steers a run from another process.
 
+mod explain;
 pub mod graph;
+mod operators;
+mod runs;
+mod worker;
+
+pub use explain::explain;
+pub use leat_protocol::{Request, RunStatus};
+pub use runs::{Admin, Control, Ending, Notice, Outcome, Publisher, RunOptions, RunSummary, Status, TaskStatus, run};
+pub use worker::{Activity, Totals};

@@ -112,6 +112,26 @@ impl Graph {
         &self.nodes
     }
 
+    /// The nodes that read a node, each with the number of the input on which it does.
+    pub fn consumers(&self, node: NodeId) -> impl DoubleEndedIterator<Item = (NodeId, usize)> {
+        self.nodes.iter().enumerate().flat_map(move |(consumer, candidate)| {
+            let ports = candidate.inputs.iter().enumerate().filter(move |(_, input)| **input == node);
+            ports.map(move |(port, _)| (consumer, port))
+        })
+    }
+
+    /// The sources.
+    pub fn reads(&self) -> impl Iterator<Item = &Read> {
+        self.nodes.iter().filter_map(|node| if let Operator::Read(read) = &node.operator { Some(read) } else { None })
+    }
+
+    /// The sinks, with their names.
+    pub fn sinks(&self) -> impl Iterator<Item = (&str, &Arc<dyn Sink>)> {
+        self.nodes.iter().filter_map(|node| {
+            if let Operator::Write(sink) = &node.operator { Some((&*node.name, sink)) } else { None }
+        })
+    }
+
     /// What a node receives on one of its inputs.
     pub fn input(&self, node: NodeId, port: usize) -> &Stream {
         &self.nodes[self.nodes[node].inputs[port]].output

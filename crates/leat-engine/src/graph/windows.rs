@@ -54,6 +54,14 @@ impl Windows {
             Self::Cumulate { step, offset, .. } => floor(time, step, offset),
         }
     }
+
+    /// The first start or end of a window after `time`.
+    pub fn slice_after(self, time: i64) -> i64 {
+        match self {
+            Self::Hop { slide, offset, .. } => self.end_after(time).min(floor(time, slide, offset) + slide),
+            Self::Cumulate { .. } => self.end_after(time),
+        }
+    }
 }
 
 /// The greatest `offset + n * step` that is at most `time`.

@@ -1,0 +1,90 @@
+//! Summaries, statuses and rejects, as text for people.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::HumanCount;
+use leat::{Ending, Outcome, Reject, RunStatus, Status, TaskStatus, Totals};
+
+pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> String {
+    let (seconds, run) = (elapsed.as_secs_f64(), state.map_or(String::new(), |_| format!(" run {}", outcome.run)));
+    let mut lines = vec![match (outcome.ending, state) {
+        (Ending::Finished, _) => format!("Finished{run} in {seconds:.2} s."),
+        (Ending::AlreadyFinished, _) => format!("Run {} is already finished; --new-run starts another.", outcome.run),
+        (Ending::CaughtUp, _) => format!("Caught up{run} in {seconds:.2} s; its windows stay open."),
+        (Ending::Suspended, Some(_)) => format!("Suspended{run} after {seconds:.2} s; the same command resumes it."),
+        (Ending::Suspended, None) => format!("Stopped after {seconds:.2} s."),
+    }];
+    lines.extend(accounts(&outcome.totals));
+    lines.extend(outcome.first_rejects.iter().map(|reject| format!("    {reject}")));
+    lines.extend((outcome.totals.rejected() > 0).then(|| match state {
+        Some(state) => format!("  `leat rejects --state {}` lists them.", state.display()),
+        None => "  Run with --state DIR to keep them for `leat rejects`.".to_owned(),
+    }));
+    lines.join("\n")
+}
+
+pub fn status(status: &Status) -> String {
+    let Status { job, run, workers, tasks, rows } = status;
+    let key = run.key.as_ref().map_or(String::new(), |key| format!(" ({key})"));
+    let mut lines =
+        vec![format!("Run {}{key} of {job} is {}, after {}.", run.id, run.status, counted(run.commits, "commit"))];
+    lines.extend(run.reason.iter().map(|reason| format!("  reason    {reason}")));
+    lines.extend(workers.iter().map(|worker| format!("  worker    {worker}")));
+    if workers.is_empty() && run.status == RunStatus::Running {
+        lines.push("  Its worker is gone; `leat run` resumes it.".to_owned());
+    }
+    lines.extend(accounts(rows));
+    lines.extend(
+        tasks.chunk_by(|a, b| a.operator == b.operator).enumerate().map(|(number, tasks)| stage(number + 1, tasks)),
+    );
+    lines.join("\n")
+}
+
+pub fn reject(reject: &Reject) -> String {
+    match reject.place {
+        Some(_) => format!("{reject}\n  {}", reject.record.replace('\n', "\n  ")),
+        None => reject.to_string(),
+    }
+}
+
+fn stage(number: usize, tasks: &[TaskStatus]) -> String {
+    let open: Vec<_> = tasks.iter().filter(|task| !task.finished).collect();
+    let mut text = format!("  stage {number:<3} {}: ", tasks[0].operator);
+    let Some(slowest) = open.iter().min_by_key(|task| &task.watermark) else { return text + "finished" };
+    text += &counted(open.len() as u64, "task");
+    text.extend(slowest.watermark.iter().map(|watermark| format!(", watermark {watermark}")));
+    text.extend(
+        open.iter().filter_map(|task| task.waiting_for.as_ref()).min().map(|what| format!(", waiting for {what}")),
+    );
+    text
+}
+
+/// What became of every row.
+fn accounts(totals: &Totals) -> Vec<String> {
+    let mut lines: Vec<_> =
+        totals.read.iter().map(|(table, rows)| format!("  read      {} from {table}", counted(*rows, "row"))).collect();
+    for (table, rows) in &totals.written {
+        let retracted =
+            totals.retracted.get(table).map_or(String::new(), |rows| format!(", and retracted {}", HumanCount(*rows)));
+        lines.push(format!("  wrote     {} to {table}{retracted}", counted(*rows, "row")));
+    }
+    if let Some(first) = &totals.first_ahead_of_clock {
+        let rows = counted(totals.ahead_of_clock, "row");
+        lines
+            .push(format!("  outliers  {rows} too far ahead of the clock to move the watermark; the first is {first}"));
+    }
+    let kinds = [(totals.undecodable, "undecodable"), (totals.uncomputable, "uncomputable"), (totals.late, "late")];
+    let kinds: Vec<_> = kinds
+        .iter()
+        .filter(|(rows, _)| *rows > 0)
+        .map(|(rows, kind)| format!("{} {kind}", HumanCount(*rows)))
+        .collect();
+    let kinds = if kinds.is_empty() { String::new() } else { format!(": {}", kinds.join(", ")) };
+    lines.push(format!("  rejected  {}{kinds}", counted(totals.rejected(), "row")));
+    lines
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,130 @@
+//! A worker's own log: carries out what the commit protocol decides.
+
+use leat_coordinator::{Membership, Version};
+use leat_core::{Error, ErrorKind, Reject, Result};
+use leat_protocol::{Action, Committer, Event, Head, Request, Run, RunStatus};
+use leat_state::log::Commit;
+
+use super::kill_points;
+use super::ledger::{Ledger, Log, Progress};
+use super::outbox::Outbox;
+
+/// How often a compare-and-set that gets no clear reply is tried.
+const SWAP_TRIES: usize = 3;
+
+pub(super) struct Journal<'a> {
+    ledger: &'a Ledger,
+    committer: Committer,
+    /// The version of the head's record.
+    version: Version,
+    /// The run's progress as of the head.
+    progress: Progress,
+    _membership: Membership,
+}
+
+/// An epoch that changed something.
+pub(super) struct Epoch {
+    pub commit: Commit,
+    pub rejects: Vec<Reject>,
+    pub progress: Progress,
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(ledger: &'a Ledger, log: Log, version: Version, membership: Membership) -> Self {
+        Self { ledger, committer: Committer::new(log.head), version, progress: log.progress, _membership: membership }
+    }
+
+    pub fn head(&self) -> &Head {
+        self.committer.head()
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Stores, commits and publishes an epoch; with none, notes that the last one is published.
+    pub fn commit(&mut self, epoch: Option<Epoch>, outbox: &Outbox<'_>) -> Result<()> {
+        let mut event = if epoch.is_some() { Event::Cut } else { Event::Idle };
+        let Epoch { commit, rejects, progress } = epoch.unwrap_or_else(|| Epoch {
+            commit: Commit::default(),
+            rejects: Vec::new(),
+            progress: self.progress.clone(),
+        });
+        let mut tries = 0;
+        loop {
+            event = match self.committer.handle(event) {
+                Action::Store(id) => {
+                    self.ledger.location.write(&id, &commit, &rejects)?;
+                    kill_points::reached("stored");
+                    Event::Stored
+                }
+                Action::Swap(head) => {
+                    tries += 1;
+                    match self.swap(Log { head, progress: progress.clone() }) {
+                        Err(_) if tries < SWAP_TRIES => Event::Unclear,
+                        result => result?,
+                    }
+                }
+                Action::Publish(_) => {
+                    kill_points::reached("committed");
+                    outbox.publish(&commit.outbox)?;
+                    kill_points::reached("published");
+                    Event::Published
+                }
+                Action::Rest => break,
+                Action::Stop => return Err(self.superseded(self.ledger.current()?)),
+            };
+        }
+        self.progress = progress;
+        Ok(())
+    }
+
+    fn swap(&mut self, log: Log) -> Result<Event> {
+        if let Some(version) = self.ledger.coordinator.swap(&[log.write(Some(self.version))?])? {
+            self.version = version;
+            return Ok(Event::Swapped);
+        }
+        let found = self.ledger.view()?.logs.into_iter().find(|(found, _)| found.head.log == log.head.log);
+        self.version = found.as_ref().map_or(self.version, |(_, version)| *version);
+        Ok(Event::Conflict(found.map(|(found, _)| found.head)))
+    }
+
+    /// What this worker has been asked to do. An error if the run is no longer its own.
+    pub fn request(&self) -> Result<Option<Request>> {
+        match self.ledger.current()? {
+            Some(run) if self.owns(&run) => Ok(run.request),
+            other => Err(self.superseded(other)),
+        }
+    }
+
+    /// Seals the log and leaves the run as `change` makes it, unless another has taken it over.
+    pub fn close(&self, all_is_published: bool, change: impl Fn(Run) -> Run) -> Result<()> {
+        self.ledger.update(|view| {
+            let run = view.run.clone().filter(|run| self.owns(run)).ok_or_else(|| self.superseded(view.run.clone()))?;
+            if !all_is_published {
+                return view.take_over(&change(run));
+            }
+            let head = Head { published: self.head().committed, sealed: true, ..self.head().clone() };
+            Ok(vec![
+                Log { head, progress: self.progress.clone() }.write(Some(self.version))?,
+                view.write_run(&change(run))?,
+            ])
+        })
+    }
+
+    fn owns(&self, run: &Run) -> bool {
+        run.owner.as_ref() == Some(&self.head().log)
+    }
+
+    fn superseded(&self, current: Option<Run>) -> Error {
+        let cause = match current {
+            Some(run) if run.id != self.head().run => format!("was superseded by run {}", run.id),
+            Some(run) if run.status == RunStatus::Cancelled => "was cancelled".to_owned(),
+            _ => "was taken over by another worker".to_owned(),
+        };
+        Error::new(
+            ErrorKind::Superseded,
+            format!("run {} {cause}; this worker stopped at its last commit", self.head().run),
+        )
+    }
+}

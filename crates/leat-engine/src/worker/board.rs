@@ -1,0 +1,146 @@
+//! What the threads share: each task's inbox and watermark, and the progress of a cut.
+
+use std::time::Instant;
+
+use leat_core::Error;
+use leat_core::time::{END, START};
+
+use super::TaskReport;
+use super::layout::{Layout, TaskId};
+use crate::operators::Payload;
+
+/// An inbox with this many rows, or payloads, takes no more until it has been emptied.
+const INBOX_ROWS: usize = 64 << 10;
+const INBOX_PAYLOADS: usize = 64;
+
+pub(super) struct Board {
+    pub tasks: Vec<Desk>,
+    /// The least watermark of each stage's tasks.
+    stage_watermarks: Vec<i64>,
+    /// The number of threads that are reading.
+    pub reading: usize,
+    /// The stage that is being cut. Nothing is read meanwhile, so earlier stages stay still.
+    pub cutting: Option<usize>,
+    /// When reading stops because the next cut is long overdue.
+    pub pause_at: Option<Instant>,
+    pub failure: Option<Error>,
+    pub stopping: bool,
+}
+
+pub(super) struct Desk {
+    inbox: Vec<(usize, Payload)>,
+    inbox_rows: usize,
+    /// The watermark that the task has sent, behind all its output.
+    pub watermark: i64,
+    /// Whether a watermark of its inputs has moved since its last step.
+    stirred: bool,
+    /// Whether it has work left from its last step.
+    pub has_due: bool,
+    /// Whether a thread is working on it.
+    pub busy: bool,
+    /// Its part of the cut in progress.
+    pub report: Option<TaskReport>,
+    /// When a reader last had a turn.
+    pub last_read: Instant,
+}
+
+/// A keyed task's next step.
+pub(super) struct Step {
+    pub task: TaskId,
+    pub payloads: Vec<(usize, Payload)>,
+    pub watermarks: Vec<i64>,
+    /// Whether the task is to be cut after it.
+    pub cuts: bool,
+}
+
+impl Board {
+    pub fn new(layout: &Layout) -> Self {
+        let desk = |task| Desk {
+            inbox: Vec::new(),
+            inbox_rows: 0,
+            watermark: START,
+            stirred: !layout.stage(task).1.senders.is_empty(),
+            has_due: false,
+            busy: false,
+            report: None,
+            last_read: Instant::now(),
+        };
+        let (tasks, stage_watermarks) =
+            ((0..layout.task_count()).map(desk).collect(), vec![START; layout.stages.len()]);
+        Self { tasks, stage_watermarks, reading: 0, cutting: None, pause_at: None, failure: None, stopping: false }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.stage_watermarks.iter().all(|&watermark| watermark == END)
+    }
+
+    /// Whether no thread is working, and no keyed task has work.
+    pub fn is_still(&self) -> bool {
+        self.reading == 0
+            && self.tasks.iter().all(|desk| !(desk.busy || desk.stirred || desk.has_due) && desk.inbox.is_empty())
+    }
+
+    /// Records a task's watermark, and stirs the tasks whose input it moves.
+    pub fn advance(&mut self, layout: &Layout, task: TaskId, watermark: i64) {
+        if std::mem::replace(&mut self.tasks[task].watermark, watermark) == watermark {
+            return;
+        }
+        let (number, stage) = layout.stage(task);
+        let least = self.tasks[stage.tasks.clone()].iter().map(|desk| desk.watermark).min().unwrap_or(END);
+        if std::mem::replace(&mut self.stage_watermarks[number], least) != least {
+            for receiver in layout.stages.iter().filter(|stage| stage.senders.iter().any(|port| port.contains(&number)))
+            {
+                self.tasks[receiver.tasks.clone()].iter_mut().for_each(|desk| desk.stirred = true);
+            }
+        }
+    }
+
+    /// A keyed task that has something to do. Later stages go first, so that little is in flight.
+    pub fn ready_task(&self, layout: &Layout) -> Option<TaskId> {
+        (0..self.tasks.len()).rev().find(|&task| {
+            let desk = &self.tasks[task];
+            let has_work = match self.cutting {
+                None => desk.stirred || desk.has_due,
+                Some(_) => self.is_to_cut(layout, task),
+            };
+            !desk.busy && (has_work || !desk.inbox.is_empty())
+        })
+    }
+
+    /// Takes a task's inbox, and marks it busy.
+    pub fn begin(&mut self, layout: &Layout, task: TaskId) -> Step {
+        let least =
+            |senders: &Vec<usize>| senders.iter().map(|&stage| self.stage_watermarks[stage]).min().unwrap_or(END);
+        let (watermarks, cuts) =
+            (layout.stage(task).1.senders.iter().map(least).collect(), self.is_to_cut(layout, task));
+        let desk = &mut self.tasks[task];
+        (desk.busy, desk.stirred, desk.inbox_rows) = (true, false, 0);
+        Step { task, payloads: std::mem::take(&mut desk.inbox), watermarks, cuts }
+    }
+
+    /// Moves the cut on past the stages that have reported. Returns whether it moved.
+    pub fn advance_cut(&mut self, layout: &Layout) -> bool {
+        let Some(current) = self.cutting else { return false };
+        let has_reported = |tasks: &[Desk]| tasks.iter().all(|desk| desk.report.is_some());
+        let done =
+            layout.stages[current..].iter().take_while(|stage| has_reported(&self.tasks[stage.tasks.clone()])).count();
+        self.cutting = Some(current + done);
+        done > 0
+    }
+
+    fn is_to_cut(&self, layout: &Layout, task: TaskId) -> bool {
+        let (number, stage) = layout.stage(task);
+        self.cutting == Some(number) && !stage.senders.is_empty() && self.tasks[task].report.is_none()
+    }
+}
+
+impl Desk {
+    pub fn is_full(&self) -> bool {
+        self.inbox_rows >= INBOX_ROWS || self.inbox.len() >= INBOX_PAYLOADS
+    }
+
+    pub fn post(&mut self, port: usize, payload: Payload) {
+        self.inbox_rows += payload.len();
+        self.inbox.push((port, payload));
+    }
+}

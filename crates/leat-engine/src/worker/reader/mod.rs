@@ -1,0 +1,147 @@
+//! A reader task: a source's splits, their positions and their watermarks.
+//!
+//! Threads claim chunks one at a time, each with a ticket, and then work on them side by side. They
+//! take turns, in ticket order, for the two things whose order matters: moving the watermark, and
+//! delivering the output. So a source read on many threads behaves as if it were read on one.
+
+mod schedule;
+mod splits;
+mod turn;
+mod turnstile;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use leat_core::time::{self, END};
+use leat_core::{Next, Result, Split};
+use leat_state::tables::Tables;
+use parking_lot::Mutex;
+
+use super::{Mode, Tally};
+use crate::graph::{Read, SourceTime, Stream};
+use schedule::{Chore, Pace, Schedule, Wish};
+use splits::Splits;
+use turn::Turn;
+use turnstile::Turnstile;
+
+pub(super) struct Reader<'a> {
+    read: &'a Read,
+    output: &'a Stream,
+    tally: Arc<Tally>,
+    /// Held while a chunk is claimed, which may take I/O.
+    splits: Mutex<Splits>,
+    /// Never held for long.
+    schedule: Mutex<Schedule>,
+    /// The turns to move the watermark, and to deliver.
+    turnstiles: [Turnstile; 2],
+    catches_up: bool,
+}
+
+/// What a ticket stands for.
+#[derive(Clone, Copy)]
+enum Claim {
+    Rows(usize),
+    /// A split had nothing unread after its peers had reached this watermark.
+    Quiet(usize, i64),
+    Ended(usize),
+    /// Only the clock has moved.
+    Tick,
+    Drain,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(read: &'a Read, output: &'a Stream, mode: Mode, tally: Arc<Tally>) -> Self {
+        tally.read(&read.table, 0);
+        let pace = Pace {
+            poll_interval: read.source.poll_interval(),
+            catches_up: mode.catches_up,
+            by_watermark: matches!(read.time, Some(SourceTime::Event { .. })),
+            by_clock: matches!(read.time, Some(SourceTime::Processing)),
+            idle_timeout: idle_timeout(read),
+        };
+        let (splits, schedule) =
+            (Mutex::new(Splits::new(tally.clone())), Mutex::new(Schedule::new(pace, Instant::now())));
+        Self { read, output, tally, splits, schedule, turnstiles: Default::default(), catches_up: mode.catches_up }
+    }
+
+    pub fn restore(&self, watermark: i64, changes: &[u8]) -> Result<()> {
+        self.schedule.lock().raise(watermark);
+        self.splits.lock().restore(changes)
+    }
+
+    /// Begins with the splits that the source has now, each where the run left it.
+    pub fn start(&self, found: Vec<Split>) -> Result<()> {
+        if self.schedule.lock().watermark() == END {
+            return Ok(());
+        }
+        let mut splits = self.splits.lock();
+        splits.check_none_lost(&found)?;
+        self.add(&mut splits, found)
+    }
+
+    pub fn drain(&self) {
+        self.schedule.lock().drain();
+    }
+
+    pub fn follows_the_clock(&self) -> bool {
+        matches!(self.read.time, Some(SourceTime::Processing)) || idle_timeout(self.read).is_some()
+    }
+
+    /// When it next has something to do; `None` for never, unless a turn in progress changes that.
+    pub fn wants_turn(&self) -> Option<Wish> {
+        self.schedule.lock().wish()
+    }
+
+    /// Takes the next piece of work, if there is one.
+    pub fn claim(&self) -> Result<Option<Turn<'_, 'a>>> {
+        let mut splits = self.splits.lock();
+        let chore = self.schedule.lock().next_chore(Instant::now());
+        let mut chunk = None;
+        let claim = match chore {
+            None => return Ok(None),
+            Some(Chore::Drain) => Claim::Drain,
+            Some(Chore::Tick) => Claim::Tick,
+            Some(Chore::Discover) => {
+                self.add(&mut splits, self.read.source.discover()?)?;
+                Claim::Tick
+            }
+            Some(Chore::Read { split, peers }) => {
+                let claim = match splits.next(split, &*self.read.source)? {
+                    Next::Chunk(records) => {
+                        chunk = Some(records);
+                        Claim::Rows(split)
+                    }
+                    Next::Ended if !self.catches_up => Claim::Ended(split),
+                    Next::Quiet | Next::Ended => Claim::Quiet(split, peers),
+                };
+                if matches!(claim, Claim::Ended(_)) {
+                    splits.end(split);
+                }
+                self.schedule.lock().claimed(split, chunk.is_some(), Instant::now());
+                claim
+            }
+        };
+        let stamp = splits.stamp(time::now().max(self.schedule.lock().clock_floor()));
+        Ok(Some(Turn::new(self, splits.ticket(), claim, chunk, stamp)))
+    }
+
+    /// With no turn in progress: what `encode` makes of its state, and what its watermark waits for.
+    pub fn cut(&self, encode: impl FnOnce(&mut dyn Tables) -> Vec<u8>) -> Result<(Vec<u8>, Option<String>)> {
+        let (mut splits, schedule) = (self.splits.lock(), self.schedule.lock());
+        let waiting_for = schedule.laggard().map(|split| format!("newer rows in {}", splits.id(split)));
+        Ok((encode(splits.save(|split| schedule.own_watermark(split))?), waiting_for))
+    }
+
+    fn add(&self, splits: &mut Splits, found: Vec<Split>) -> Result<()> {
+        for split in found {
+            if let Some(added) = splits.add(split)? {
+                self.schedule.lock().add(added.watermark, added.unread, added.has_ended);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn idle_timeout(read: &Read) -> Option<Duration> {
+    if let Some(SourceTime::Event { idle_timeout, .. }) = read.time { idle_timeout } else { None }
+}

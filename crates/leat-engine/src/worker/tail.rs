@@ -1,0 +1,108 @@
+//! Takes a stage's output through the stateless operators after it, to its sinks and shuffles.
+
+use std::sync::Arc;
+
+use leat_core::{Append, Batch, Context, Reject, Result, SinkWriter};
+
+use super::edge::Edge;
+use super::layout::{Layout, TaskId};
+use super::tally::Tally;
+use crate::graph::{Graph, NodeId, Operator};
+use crate::operators::stateless::{around_bad_rows, calculate, unnest};
+use crate::operators::{self, Payload};
+
+/// An effect of a tail. All the work is done; what is left is quick, and must be done in order.
+pub(super) enum Delivery<'a> {
+    Append(Append<'a>),
+    Parcels { port: usize, parcels: Vec<(TaskId, Payload)> },
+    Rejects(Vec<Reject>),
+}
+
+pub(super) type Deliver<'a, 'b> = &'b mut dyn FnMut(Delivery<'a>) -> Result<()>;
+
+/// The tails of all stages. It has no state, so all threads share it.
+pub(super) struct Tail<'a> {
+    graph: &'a Graph,
+    /// What reads each node.
+    consumers: Vec<Vec<Consumer<'a>>>,
+    /// For each node, whether all the sources of its rows keep bad rows as rejects.
+    keeps_bad_rows: Vec<bool>,
+    tally: Arc<Tally>,
+}
+
+enum Consumer<'a> {
+    Stateless(NodeId),
+    Sink(&'a str, &'a dyn SinkWriter),
+    Shuffle(Box<Edge>),
+}
+
+impl<'a> Tail<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        layout: &Layout,
+        writers: &'a [Box<dyn SinkWriter>],
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
+        let mut consumers: Vec<Vec<Consumer<'a>>> = graph.nodes().iter().map(|_| Vec::new()).collect();
+        let (mut keeps_bad_rows, mut writers) = (Vec::<bool>::new(), writers.iter());
+        for (id, node) in graph.nodes().iter().enumerate() {
+            keeps_bad_rows.push(match &node.operator {
+                Operator::Read(read) => read.keeps_bad_rows,
+                _ => node.inputs.iter().all(|&input| keeps_bad_rows[input]),
+            });
+            let stage = layout.stages.iter().find(|stage| stage.head == id);
+            for (port, &input) in node.inputs.iter().enumerate() {
+                let writer = if matches!(node.operator, Operator::Write(_)) { writers.next() } else { None };
+                consumers[input].push(match (writer, stage.zip(operators::needs(graph, id, port)?)) {
+                    (Some(writer), _) => {
+                        tally.written(&node.name, None);
+                        Consumer::Sink(&node.name, &**writer)
+                    }
+                    (_, Some((stage, needs))) => {
+                        Consumer::Shuffle(Box::new(Edge::new(needs, graph.input(id, port), stage.tasks.clone(), port)))
+                    }
+                    _ => Consumer::Stateless(id),
+                });
+            }
+        }
+        Ok(Self { graph, consumers, keeps_bad_rows, tally })
+    }
+
+    /// Passes on a batch of `node`'s output. `watermark` is the last that its task sent.
+    pub fn push(&self, node: NodeId, batch: &Batch, watermark: i64, deliver: Deliver<'a, '_>) -> Result<()> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        for consumer in &self.consumers[node] {
+            match consumer {
+                Consumer::Stateless(node) => self.apply(*node, batch, watermark, deliver)?,
+                Consumer::Shuffle(edge) => edge.send(batch.clone(), watermark, deliver)?,
+                Consumer::Sink(table, writer) => {
+                    self.tally.written(table, Some(batch));
+                    deliver(Delivery::Append(
+                        writer.encode(batch.clone()).context(|| format!("cannot write to {table}"))?,
+                    ))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&self, id: NodeId, batch: &Batch, watermark: i64, deliver: Deliver<'a, '_>) -> Result<()> {
+        let node = &self.graph.nodes()[id];
+        let schema = &node.output.schema;
+        match &node.operator {
+            Operator::Calculate(spec) => {
+                let mut rejects = Vec::new();
+                let kept = self.keeps_bad_rows[id].then_some(&mut rejects);
+                let results = around_bad_rows(batch, &|rows| calculate(spec, schema, rows), kept)?;
+                if !rejects.is_empty() {
+                    deliver(Delivery::Rejects(rejects))?;
+                }
+                results.iter().flatten().try_for_each(|result| self.push(id, result, watermark, deliver))
+            }
+            Operator::Unnest(spec) => unnest(spec, schema, batch, &mut |rows| self.push(id, &rows, watermark, deliver)),
+            _ => self.push(id, &batch.with_columns(schema.clone(), batch.rows.columns().to_vec())?, watermark, deliver),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Counts rows, and gathers the epoch's rejects.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use leat_core::{Batch, Reject, RejectKind};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// What has become of a run's rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    /// The records read from each table, bad ones included.
+    pub read: BTreeMap<String, u64>,
+    /// The rows added to each table.
+    pub written: BTreeMap<String, u64>,
+    /// The rows retracted from each table.
+    pub retracted: BTreeMap<String, u64>,
+    /// The rejects that could not be decoded.
+    pub undecodable: u64,
+    /// The rejects that could not be computed.
+    pub uncomputable: u64,
+    /// The rejects that came too late.
+    pub late: u64,
+    /// The rows that were processed, but were too far ahead of the clock to move a watermark.
+    pub ahead_of_clock: u64,
+    /// The place and time of the first of those.
+    pub first_ahead_of_clock: Option<String>,
+}
+
+/// What a worker has done so far, committed or not.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activity {
+    /// The records that the run has read.
+    pub rows: u64,
+    /// How much of the known input has been read: bytes, for files.
+    pub done: u64,
+    /// How much input is known.
+    pub size: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    totals: Mutex<Totals>,
+    rejects: Mutex<Vec<Reject>>,
+    done: AtomicU64,
+    size: AtomicU64,
+}
+
+impl Totals {
+    /// The number of rejects.
+    pub fn rejected(&self) -> u64 {
+        self.undecodable + self.uncomputable + self.late
+    }
+}
+
+fn add(counts: &mut BTreeMap<String, u64>, table: &str, rows: u64) {
+    match counts.get_mut(table) {
+        Some(count) => *count += rows,
+        None => drop(counts.insert(table.to_owned(), rows)),
+    }
+}
+
+impl Tally {
+    pub fn resume(&self, totals: Totals) {
+        *self.totals.lock() = totals;
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals.lock().clone()
+    }
+
+    pub fn activity(&self) -> Activity {
+        Activity {
+            rows: self.totals.lock().read.values().sum(),
+            done: self.done.load(Relaxed),
+            size: self.size.load(Relaxed),
+        }
+    }
+
+    pub fn take_rejects(&self) -> Vec<Reject> {
+        std::mem::take(&mut self.rejects.lock())
+    }
+
+    pub(super) fn read(&self, table: &str, records: usize) {
+        add(&mut self.totals.lock().read, table, records as u64);
+    }
+
+    pub(super) fn written(&self, table: &str, batch: Option<&Batch>) {
+        let (added, retracted) = match batch.map(|batch| (batch.len(), &batch.weights)) {
+            None => (0, 0),
+            Some((len, None)) => (len as u64, 0),
+            Some((_, Some(weights))) => weights.iter().fold((0, 0), |(added, retracted), &weight| {
+                (added + weight.max(0).unsigned_abs(), retracted + weight.min(0).unsigned_abs())
+            }),
+        };
+        let mut totals = self.totals.lock();
+        add(&mut totals.written, table, added);
+        if retracted > 0 {
+            add(&mut totals.retracted, table, retracted);
+        }
+    }
+
+    pub(super) fn reject(&self, mut rejects: Vec<Reject>) {
+        let mut totals = self.totals.lock();
+        for reject in &rejects {
+            *match reject.kind {
+                RejectKind::Undecodable => &mut totals.undecodable,
+                RejectKind::Uncomputable => &mut totals.uncomputable,
+                RejectKind::Late => &mut totals.late,
+            } += 1;
+        }
+        self.rejects.lock().append(&mut rejects);
+    }
+
+    pub(super) fn ahead_of_clock(&self, rows: usize, first: String) {
+        let mut totals = self.totals.lock();
+        totals.ahead_of_clock += rows as u64;
+        totals.first_ahead_of_clock.get_or_insert(first);
+    }
+
+    /// Notes that more input is known, and that more has been read.
+    pub(super) fn advance(&self, size: u64, done: u64) {
+        self.size.fetch_add(size, Relaxed);
+        self.done.fetch_add(done, Relaxed);
+    }
+}
