@@ -1,6 +1,20 @@
 //! Plans SQL scripts as leat jobs.
+//!
+//! `script` parses the statements. `bind` has DataFusion resolve and type each query, and `convert`
+//! turns the result into the relations of `algebra`, where streaming is decided. `lower` makes the
+//! job graph of those.
 
+mod algebra;
+mod bind;
+mod catalog;
+mod convert;
+mod error;
+mod job;
+mod lower;
+mod options;
 mod scalar;
+mod script;
+mod settings;
 
 use leat_connectors::ResultFormat;
 use leat_core::{Error, Result};
@@ -28,7 +42,15 @@ pub struct Plan {
     pub commit_interval: Option<std::time::Duration>,
 }
 
+/// Planning recurses over the script's nesting, whose limits are set to fit in this. Only what is used is allocated.
+const STACK_BYTES: usize = 256 << 20;
+
 /// Plans a script. An error names the line, the column and the cause.
-pub fn plan(_script: &str, _options: &PlanOptions<'_>) -> Result<Plan> {
-    Err(Error::internal("not built"))
+pub fn plan(script: &str, options: &PlanOptions<'_>) -> Result<Plan> {
+    let script = script.strip_prefix('\u{feff}').unwrap_or(script);
+    let plan = || job::plan(script, options).map_err(|error| error::render(&error, options.origin, script));
+    std::thread::scope(|scope| {
+        let planner = std::thread::Builder::new().name("planner".into()).stack_size(STACK_BYTES);
+        planner.spawn_scoped(scope, plan)?.join().unwrap_or_else(|_| Err(Error::internal("the planner panicked")))
+    })
 }

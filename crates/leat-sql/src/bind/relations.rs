@@ -1,0 +1,146 @@
+//! Plans what a query reads, and puts a leaf in the place of each.
+
+use std::ops::ControlFlow;
+
+use datafusion_common::{DataFusionError, Result};
+use sqlparser::ast::{
+    Expr, FunctionArguments, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor, TableVersion, VisitMut,
+    VisitorMut,
+};
+
+use super::syntax::{flow, outcome, unsupported};
+use super::{Binder, Bound, Named};
+use crate::error::{Locate, refuse};
+use crate::script::NO_CATALOGS;
+
+pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
+    let names = binder.scope.len();
+    let visited = query.visit(&mut Resolver { binder, scopes: vec![] });
+    binder.scope.truncate(names);
+    outcome(visited)
+}
+
+struct Resolver<'a, 'b> {
+    binder: &'a mut Binder<'b>,
+    /// For each query that is being visited, how many names were in scope before it.
+    scopes: Vec<usize>,
+}
+
+impl VisitorMut for Resolver<'_, '_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        self.scopes.push(self.binder.scope.len());
+        flow(self.define_ctes(query))
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
+        self.binder.scope.truncate(self.scopes.pop().unwrap_or_default());
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        let span = match &*factor {
+            TableFactor::Table { name, .. } => name.span(),
+            other => other.span(),
+        };
+        flow(self.replace(factor).at(span))
+    }
+}
+
+impl Resolver<'_, '_> {
+    fn define_ctes(&mut self, query: &mut Query) -> Result<()> {
+        let Some(with) = query.with.take() else { return Ok(()) };
+        unsupported(with.recursive, "WITH RECURSIVE").at(with.with_token.0.span)?;
+        for cte in with.cte_tables {
+            let (name, columns) = (&cte.alias.name, cte.alias.columns.iter().map(|column| &column.name));
+            let bound = self.binder.nested_query(*cte.query, false).and_then(|bound| bound.renamed(columns));
+            self.binder.define(name, Named::View(bound.at(name.span)?));
+        }
+        Ok(())
+    }
+
+    fn replace(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let (bound, alias) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                unsupported(matches!(version, Some(TableVersion::ForSystemTimeAsOf(_))), "FOR SYSTEM_TIME AS OF")?;
+                unsupported(sample.is_some(), "TABLESAMPLE")?;
+                let is_plain = version.is_none() && json_path.is_none() && !*with_ordinality;
+                let has_no_hints = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
+                unsupported(!is_plain || !has_no_hints, "this clause after a table's name")?;
+                match args {
+                    Some(arguments) => (self.binder.window_function(name, &arguments.args)?, alias.take()),
+                    None => {
+                        let name = single_name(name)?;
+                        (self.binder.read(name)?, alias.take().or_else(|| Some(named(name.clone()))))
+                    }
+                }
+            }
+            TableFactor::TableFunction { expr: Expr::Function(call), alias } => {
+                let arguments = if let FunctionArguments::List(list) = &call.args { list.args.as_slice() } else { &[] };
+                (self.binder.window_function(&call.name, arguments)?, alias.take())
+            }
+            TableFactor::Derived { sample: Some(_), .. } => return unsupported(true, "TABLESAMPLE"),
+            TableFactor::Derived { lateral: false, subquery, alias, .. } => {
+                match self.binder.nested_query(Query::clone(subquery), false) {
+                    Ok(bound) => (bound, alias.take()),
+                    // Within a subquery it may read the outer row, and is then planned with the rest.
+                    Err(_) if self.scopes.len() > 1 => return Ok(()),
+                    Err(error) => return Err(error),
+                }
+            }
+            TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } | TableFactor::UNNEST { .. } => return Ok(()),
+            TableFactor::MatchRecognize { .. } => return unsupported(true, "MATCH_RECOGNIZE"),
+            TableFactor::Function { .. } => return unsupported(true, "LATERAL TABLE"),
+            _ => return unsupported(true, "this kind of table expression"),
+        };
+        *factor = TableFactor::Table {
+            name: ObjectName::from(Ident::with_span(factor.span(), self.binder.leaves.len().to_string())),
+            alias,
+            args: None,
+            with_hints: vec![],
+            version: None,
+            with_ordinality: false,
+            partitions: vec![],
+            json_path: None,
+            sample: None,
+            index_hints: vec![],
+        };
+        self.binder.leaves.push(bound);
+        Ok(())
+    }
+}
+
+impl Binder<'_> {
+    fn read(&mut self, name: &Ident) -> Result<Bound> {
+        match self.named(name)?.clone() {
+            Named::View(view) => Ok(view),
+            Named::Table(table) => {
+                let rows = self.algebra.scan(&table)?;
+                let names = table.columns.iter().map(|(name, _)| name.clone()).collect();
+                self.read.push((table, rows.clone()));
+                Ok(Bound { rows, names })
+            }
+        }
+    }
+}
+
+pub(super) fn named(name: Ident) -> TableAlias {
+    TableAlias { explicit: true, name, columns: vec![], at: None }
+}
+
+fn single_name(name: &ObjectName) -> Result<&Ident> {
+    let only = if let [only] = name.0.as_slice() { only.as_ident() } else { None };
+    only.ok_or_else(|| refuse(name.span(), NO_CATALOGS))
+}

@@ -1,0 +1,307 @@
+//! Lets through only the syntax whose meaning is kept, and respells what DataFusion reads otherwise than Flink.
+
+use std::ops::ControlFlow;
+
+use datafusion_common::{DataFusionError, Result};
+use sqlparser::ast::{
+    AccessExpr, Distinct, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, LimitClause, NamedWindowExpr,
+    OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableFactor,
+    TableWithJoins, Value, Visit, VisitMut, Visitor, VisitorMut, WildcardAdditionalOptions,
+};
+use sqlparser::tokenizer::Span;
+
+use super::{Binder, calls, lateral, using};
+use crate::error::{Locate, invalid, refuse};
+
+/// The deepest expression, and the longest chain of joins or set operations.
+const MAX_DEPTH: usize = 500;
+
+/// Separates a column's name from a number that makes it unique for DataFusion.
+const NAME_END: char = '\0';
+
+pub(super) fn flow(result: Result<()>) -> ControlFlow<DataFusionError> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+}
+
+pub(super) fn outcome(flow: ControlFlow<DataFusionError>) -> Result<()> {
+    flow.break_value().map_or(Ok(()), Err)
+}
+
+pub(super) fn unsupported(present: bool, what: &str) -> Result<()> {
+    if present { Err(invalid(format!("{what} is not supported"))) } else { Ok(()) }
+}
+
+/// The name that the query gave to a column of DataFusion's plan.
+pub(super) fn column_name(field: &str) -> &str {
+    field.split(NAME_END).next().unwrap_or(field)
+}
+
+/// Refuses chains such as `a + b + …`, which the parser builds with no recursion and all later steps recurse on.
+pub(super) fn check_depth(syntax: &impl Visit) -> Result<()> {
+    struct Depth(usize);
+    let too_deep = || invalid(format!("more than {MAX_DEPTH} operators, joins or queries are chained or nested here"));
+    impl Visitor for Depth {
+        type Break = Span;
+
+        fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Span> {
+            let mut chain = std::iter::successors(Some(&*query.body), |body| match body {
+                SetExpr::SetOperation { left, .. } => Some(left),
+                _ => None,
+            });
+            if chain.nth(MAX_DEPTH).is_some() { ControlFlow::Break(Span::empty()) } else { ControlFlow::Continue(()) }
+        }
+
+        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Span> {
+            let tables: usize = select.from.iter().map(|table| 1 + table.joins.len()).sum();
+            if tables > MAX_DEPTH { ControlFlow::Break(select.select_token.0.span) } else { ControlFlow::Continue(()) }
+        }
+
+        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Span> {
+            self.0 += 1;
+            match expr {
+                _ if self.0 <= MAX_DEPTH => ControlFlow::Continue(()),
+                Expr::BinaryOp { right, .. } if matches!(**right, Expr::Identifier(_) | Expr::Value(_)) => {
+                    ControlFlow::Break(right.span())
+                }
+                _ => ControlFlow::Break(Span::empty()),
+            }
+        }
+
+        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Span> {
+            self.0 -= 1;
+            ControlFlow::Continue(())
+        }
+    }
+    syntax.visit(&mut Depth(0)).break_value().map_or(Ok(()), |span| Err(too_deep()).at(span))
+}
+
+pub(super) fn normalize(binder: &Binder, syntax: &mut impl VisitMut) -> Result<()> {
+    outcome(syntax.visit(&mut Normalizer(binder)))
+}
+
+struct Normalizer<'a, 'b>(&'a Binder<'b>);
+
+impl VisitorMut for Normalizer<'_, '_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        flow(normalize_query(query).or_else(|error| Err(error).at(query.span())))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        flow(normalize_select(self.0, select).at(select.select_token.0.span))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        flow(calls::normalize(self.0, expr).or_else(|error| Err(error).at(expr.span())))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        let checked = self.0.scalars().prepare(expr).and_then(|()| check_expr(self.0, expr));
+        flow(checked.or_else(|error| Err(error).at(expr.span())))
+    }
+}
+
+fn normalize_query(query: &mut Query) -> Result<()> {
+    let Query {
+        with: _,
+        body,
+        order_by,
+        limit_clause,
+        fetch,
+        locks,
+        for_clause,
+        settings,
+        format_clause,
+        pipe_operators,
+    } = query;
+    let has_more = for_clause.is_some() || settings.is_some() || format_clause.is_some();
+    unsupported(has_more || !locks.is_empty() || !pipe_operators.is_empty(), "the clause at the end of this query")?;
+    if let Some(fetch) = fetch.take() {
+        unsupported(fetch.with_ties || fetch.percent, "FETCH with PERCENT or WITH TIES")?;
+        let count = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".into(), false)));
+        match limit_clause.get_or_insert(LimitClause::LimitOffset { limit: None, offset: None, limit_by: vec![] }) {
+            LimitClause::LimitOffset { limit: limit @ None, .. } => *limit = Some(count),
+            _ => return unsupported(true, "LIMIT together with FETCH"),
+        }
+    }
+    let order = match order_by.as_ref().map(|order| &order.kind) {
+        Some(OrderByKind::Expressions(keys)) => keys.iter().map(|key| &key.expr).collect(),
+        _ => vec![],
+    };
+    normalize_body(body, &order)
+}
+
+fn normalize_body(body: &mut SetExpr, order: &[&Expr]) -> Result<()> {
+    match body {
+        SetExpr::SetOperation { left, op, set_quantifier, right } => {
+            use SetQuantifier::{All, Distinct, None};
+            unsupported(!matches!(set_quantifier, All | Distinct | None), "BY NAME")?;
+            unsupported(*op == SetOperator::Minus, "MINUS, which is spelled EXCEPT,")?;
+            normalize_body(left, &[]).and_then(|()| normalize_body(right, &[]))
+        }
+        SetExpr::Select(select) => {
+            using::mark_merges(select, order);
+            Ok(())
+        }
+        SetExpr::Query(_) | SetExpr::Values(_) => Ok(()),
+        _ => unsupported(true, "a statement within a query"),
+    }
+}
+
+fn normalize_select(binder: &Binder, select: &mut Select) -> Result<()> {
+    // Every field is named, so that a clause that sqlparser learns cannot pass unseen.
+    let Select {
+        select_token: _,
+        optimizer_hints: _,
+        distinct,
+        select_modifiers,
+        top,
+        top_before_distinct: _,
+        projection,
+        exclude,
+        into,
+        from,
+        lateral_views,
+        prewhere,
+        selection: _,
+        connect_by,
+        group_by,
+        cluster_by,
+        distribute_by,
+        sort_by,
+        having: _,
+        named_window,
+        qualify: _,
+        window_before_qualify: _,
+        value_table_mode,
+        flavor,
+    } = select;
+    let clauses = [
+        (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
+        (top.is_some(), "TOP"),
+        (exclude.is_some(), "EXCLUDE"),
+        (into.is_some(), "SELECT INTO"),
+        (!lateral_views.is_empty(), "LATERAL VIEW"),
+        (prewhere.is_some(), "PREWHERE"),
+        (!connect_by.is_empty(), "CONNECT BY"),
+        (!cluster_by.is_empty(), "CLUSTER BY"),
+        (!distribute_by.is_empty(), "DISTRIBUTE BY"),
+        (!sort_by.is_empty(), "SORT BY"),
+        (
+            select_modifiers.is_some() || value_table_mode.is_some() || *flavor != SelectFlavor::Standard,
+            "this form of SELECT",
+        ),
+    ];
+    clauses.into_iter().try_for_each(|(present, what)| unsupported(present, what))?;
+    match group_by {
+        GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => calls::expand_group_windows(keys),
+        _ => return unsupported(true, "GROUP BY ALL, or with a modifier,"),
+    }
+    for definition in named_window {
+        if let NamedWindowExpr::WindowSpec(window) = &mut definition.1 {
+            calls::normalize_frame(binder, window).at(definition.0.span)?;
+        }
+    }
+    lateral::join_to_left(from);
+    from.iter().try_for_each(check_joins)?;
+    name_columns(projection)
+}
+
+fn check_joins(table: &TableWithJoins) -> Result<()> {
+    use JoinOperator::{CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
+    for join in &table.joins {
+        match &join.join_operator {
+            Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | Join(on) | Inner(on) => {
+                if *on == JoinConstraint::None {
+                    return Err(refuse(join.relation.span(), "this join needs ON or USING; CROSS JOIN pairs all rows"));
+                }
+            }
+            CrossJoin(JoinConstraint::None) => {}
+            _ => return unsupported(true, "this kind of join").at(join.relation.span()),
+        }
+    }
+    let mut factors = std::iter::once(&table.relation).chain(table.joins.iter().map(|join| &join.relation));
+    factors.try_for_each(|factor| match factor {
+        TableFactor::NestedJoin { table_with_joins, .. } => check_joins(table_with_joins),
+        _ => Ok(()),
+    })
+}
+
+/// Gives each column Flink's name for it. DataFusion needs those names to differ.
+fn name_columns(items: &mut [SelectItem]) -> Result<()> {
+    let has_wildcard =
+        items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+    let mut taken = std::collections::HashSet::new();
+    for (index, item) in items.iter_mut().enumerate() {
+        let (expr, mut alias, may_repeat) = match item {
+            SelectItem::ExprWithAlias { expr, alias } => (expr, alias.clone(), false),
+            SelectItem::UnnamedExpr(expr) => {
+                let own = own_name(expr).cloned();
+                (expr, own.unwrap_or_else(|| Ident::new(format!("EXPR${index}"))), has_wildcard)
+            }
+            SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                unsupported(*options != WildcardAdditionalOptions::default(), "an option after *")?;
+                continue;
+            }
+            SelectItem::ExprWithAliases { .. } => return unsupported(true, "more than one name for a column"),
+        };
+        if may_repeat || !taken.insert(alias.value.clone()) {
+            alias.value = format!("{}{NAME_END}{index}", alias.value);
+        }
+        *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(Value::Null)), alias };
+    }
+    Ok(())
+}
+
+fn own_name(expr: &Expr) -> Option<&Ident> {
+    match expr {
+        Expr::Identifier(name) => Some(name),
+        Expr::CompoundIdentifier(names) => names.last(),
+        Expr::Nested(inner) => own_name(inner),
+        Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
+            AccessExpr::Dot(field) => own_name(field),
+            AccessExpr::Subscript(_) => None,
+        },
+        _ => None,
+    }
+}
+
+/// Checks what is left of an expression once it is prepared.
+fn check_expr(binder: &Binder, expr: &Expr) -> Result<()> {
+    use Expr::*;
+    match expr {
+        Function(call) => calls::check(binder, call),
+        Value(value) => unsupported(matches!(value.value, sqlparser::ast::Value::Placeholder(_)), "a parameter"),
+        AnyOp { right, .. } | AllOp { right, .. } => {
+            unsupported(!matches!(**right, Subquery(_)), "ANY or ALL of an array")
+        }
+        InSubquery { expr, .. } => unsupported(matches!(**expr, Tuple(_)), "IN with several columns, unlike EXISTS,"),
+        Identifier(_)
+        | CompoundIdentifier(_)
+        | CompoundFieldAccess { .. }
+        | Nested(_)
+        | TypedString(_)
+        | Interval(_) => Ok(()),
+        IsFalse(_) | IsNotFalse(_) | IsTrue(_) | IsNotTrue(_) | IsNull(_) | IsNotNull(_) | IsUnknown(_)
+        | IsNotUnknown(_) => Ok(()),
+        IsDistinctFrom(..)
+        | IsNotDistinctFrom(..)
+        | InList { .. }
+        | Between { .. }
+        | BinaryOp { .. }
+        | UnaryOp { .. } => Ok(()),
+        Like { .. } | ILike { .. } | SimilarTo { .. } | Case { .. } | Cast { .. } | Exists { .. } | Subquery(_) => {
+            Ok(())
+        }
+        Extract { .. }
+        | Ceil { .. }
+        | Floor { .. }
+        | Position { .. }
+        | Substring { .. }
+        | Trim { .. }
+        | Overlay { .. } => Ok(()),
+        GroupingSets(_) | Cube(_) | Rollup(_) | Tuple(_) | Struct { .. } | Array(_) | Map(_) => Ok(()),
+        _ => unsupported(true, &format!("`{expr}`")),
+    }
+}

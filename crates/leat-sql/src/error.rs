@@ -1,0 +1,117 @@
+//! Errors that point into the script.
+//!
+//! Planning uses DataFusion's error type throughout, with the place as its diagnostic.
+
+use datafusion_common::{DataFusionError, Diagnostic, Result, SchemaError};
+use leat_core::{Error, nearest};
+use sqlparser::tokenizer::Span;
+
+/// The most characters of a line that are shown on either side of the caret.
+const EXCERPT_REACH: usize = 100;
+
+/// An error whose place is not known yet.
+pub(crate) fn invalid(cause: impl ToString) -> DataFusionError {
+    DataFusionError::Plan(cause.to_string())
+}
+
+/// An error at a place in the script.
+pub(crate) fn refuse(span: Span, cause: impl ToString) -> DataFusionError {
+    locate(invalid(cause), span)
+}
+
+/// Gives an error a place, unless it has one.
+pub(crate) trait Locate<T> {
+    fn at(self, span: Span) -> Result<T>;
+}
+
+impl<T> Locate<T> for Result<T> {
+    fn at(self, span: Span) -> Result<T> {
+        self.map_err(|error| locate(error, span))
+    }
+}
+
+impl<T> Locate<T> for leat_core::Result<T> {
+    fn at(self, span: Span) -> Result<T> {
+        self.map_err(|error| refuse(span, error))
+    }
+}
+
+fn locate(error: DataFusionError, span: Span) -> DataFusionError {
+    match place(&error) {
+        Some(_) => error,
+        None => {
+            error.with_diagnostic(Diagnostic::new_error("", datafusion_common::Span::try_from_sqlparser_span(span)))
+        }
+    }
+}
+
+/// The line and column of an error, from 1.
+pub(crate) fn place(error: &DataFusionError) -> Option<(u64, u64)> {
+    match error {
+        DataFusionError::Diagnostic(diagnostic, inner) => {
+            place(inner).or(diagnostic.span.map(|span| (span.start.line, span.start.column)))
+        }
+        DataFusionError::Context(_, inner) => place(inner),
+        DataFusionError::Collection(errors) => errors.first().and_then(place),
+        _ => None,
+    }
+}
+
+/// What went wrong, without DataFusion's layers around it.
+pub(crate) fn cause(error: &DataFusionError) -> String {
+    match error {
+        DataFusionError::Diagnostic(_, inner) | DataFusionError::Context(_, inner) => cause(inner),
+        DataFusionError::Collection(errors) if !errors.is_empty() => cause(&errors[0]),
+        DataFusionError::SchemaError(fault, _) => match fault.as_ref() {
+            SchemaError::FieldNotFound { field, valid_fields } => {
+                let names: Vec<String> = match field.relation {
+                    Some(_) => valid_fields.iter().map(|column| column.flat_name()).collect(),
+                    None => valid_fields.iter().map(|column| column.name.clone()).collect(),
+                };
+                unknown("column", &field.flat_name(), names.iter().map(String::as_str))
+            }
+            SchemaError::AmbiguousReference { field } => {
+                format!("column `{}` is ambiguous; name its table", field.flat_name())
+            }
+            SchemaError::DuplicateQualifiedField { qualifier, name } => {
+                format!("`{qualifier}.{name}` names two columns; give a table or a column another name with AS")
+            }
+            SchemaError::DuplicateUnqualifiedField { name } => {
+                format!("`{name}` names two columns; give one another name with AS")
+            }
+        },
+        DataFusionError::Plan(message) | DataFusionError::NotImplemented(message) => message.clone(),
+        other => other.message().into_owned(),
+    }
+}
+
+/// Says that there is no such thing, and which one may be meant.
+pub(crate) fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    match nearest(name, known) {
+        Some(meant) => format!("unknown {kind} `{name}`; did you mean `{meant}`?"),
+        None => format!("unknown {kind} `{name}`"),
+    }
+}
+
+/// The message for the user: place and cause, then the script's line with a caret under it.
+pub(crate) fn render(error: &DataFusionError, origin: &str, script: &str) -> Error {
+    let (line, column) = place(error).unwrap_or((1, 1));
+    let text = script.lines().nth(line as usize - 1).unwrap_or_default();
+    let skipped = (column as usize - 1).saturating_sub(EXCERPT_REACH);
+    let excerpt = text.chars().skip(skipped).take(2 * EXCERPT_REACH);
+    let excerpt: String = excerpt.map(|character| if character.is_control() { ' ' } else { character }).collect();
+    let (margin, indent) = (" ".repeat(line.to_string().len()), " ".repeat(column as usize - 1 - skipped));
+    let cause = one_line(&cause(error).replace('\n', " "));
+    Error::invalid(format!(
+        "{origin}, line {line}, column {column}: {cause}\n {line} | {excerpt}\n {margin} | {indent}^"
+    ))
+}
+
+/// `text` with its control characters spelled out.
+pub(crate) fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { line.extend(character.escape_default()) } else { line.push(character) }
+    }
+    line
+}

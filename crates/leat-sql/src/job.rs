@@ -1,0 +1,229 @@
+//! Runs through a script's statements, and gathers what they write into one job.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion_common::{Result, ScalarValue};
+use datafusion_expr::{Expr, lit};
+use sqlparser::ast::{Ident, Query};
+use sqlparser::tokenizer::Span;
+
+use crate::algebra::expr::{self, column};
+use crate::algebra::{Algebra, Builtin, Rel};
+use crate::bind::{Binder, Bound, Named};
+use crate::catalog::{Table, positions};
+use crate::error::{Locate, cause, invalid, refuse};
+use crate::lower::{Output, lower};
+use crate::script::{self, Insert, Statement, TableDefinition};
+use crate::settings::{Mode, Settings};
+use crate::{Plan, PlanOptions};
+
+pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
+    let statements = script::parse(script)?;
+    let settings = Settings::of(&statements)?;
+    // Whether every source is bounded is known only once the queries are planned.
+    let mut batch = !matches!(settings.mode, Mode::Streaming);
+    loop {
+        let algebra = Algebra::new(&settings.scalars, batch);
+        let mut job = Job { options, binder: Binder::new(&algebra), targets: vec![], result: None };
+        let outcome = statements.iter().try_for_each(|statement| job.run(statement)).and_then(|()| job.outputs());
+        let bounded = match &outcome {
+            Ok(outputs) => outputs.iter().all(|output| output.rows.bounded),
+            Err(_) => job.binder.tables_read().all(|(_, rows)| rows.bounded),
+        };
+        if batch && !bounded {
+            if let Mode::Batch(span) = settings.mode {
+                return Err(refuse(span, "batch mode needs bounded sources, and this job reads one that never ends"));
+            }
+            batch = false;
+            continue;
+        }
+        let mut graph = lower(&algebra, &outcome?)?;
+        graph.parallelism = settings.parallelism;
+        let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
+        return Ok(Plan { graph, name: settings.name, written_tables, commit_interval: settings.commit_interval });
+    }
+}
+
+struct Job<'a> {
+    options: &'a PlanOptions<'a>,
+    binder: Binder<'a>,
+    targets: Vec<Target>,
+    /// The bare query.
+    result: Option<(Bound, Span)>,
+}
+
+/// A table that is written, with the rows of each statement that writes it.
+struct Target {
+    table: Rc<Table>,
+    overwrite: bool,
+    span: Span,
+    rows: Vec<Rel>,
+}
+
+impl Job<'_> {
+    fn run(&mut self, statement: &Statement) -> Result<()> {
+        match statement {
+            Statement::Set(_) => Ok(()),
+            Statement::CreateTable(table) => self.create_table(table).at(table.name.span),
+            Statement::CreateView { name, if_not_exists, columns, query } => {
+                self.create_view(name, *if_not_exists, columns, query).at(name.span)
+            }
+            Statement::Insert(insert) => self.insert(insert).at(insert.table.span),
+            Statement::Select(_, span) if self.result.is_some() => {
+                Err(refuse(*span, "a script can show the result of only one query"))
+            }
+            Statement::Select(query, span) => {
+                self.result = Some((self.binder.query(query, true).at(*span)?, *span));
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether a statement that creates `name` has anything to do.
+    fn is_new(&self, name: &Ident, if_not_exists: bool) -> Result<bool> {
+        match self.binder.named(name) {
+            Ok(_) if !if_not_exists => Err(invalid(format!("`{}` already exists", name.value))),
+            found => Ok(found.is_err()),
+        }
+    }
+
+    fn create_view(&mut self, name: &Ident, if_not_exists: bool, columns: &[Ident], query: &Query) -> Result<()> {
+        if self.is_new(name, if_not_exists)? {
+            let view = self.binder.query(query, false)?.renamed(columns.iter())?;
+            self.binder.define(name, Named::View(view));
+        }
+        Ok(())
+    }
+
+    fn create_table(&mut self, definition: &TableDefinition) -> Result<()> {
+        if !self.is_new(&definition.name, definition.if_not_exists)? {
+            return Ok(());
+        }
+        let query = definition.query.as_ref().map(|query| self.binder.query(query, true)).transpose()?;
+        let derived = query.iter().flat_map(Bound::fields).collect::<Vec<_>>();
+        if let Some(untyped) = derived.iter().find(|field| field.data_type().is_null()) {
+            return Err(invalid(format!("the column `{}` has no type; write CAST(NULL AS …)", untyped.name())));
+        }
+        let table = Rc::new(Table::declare(definition, derived, &self.binder, self.options.environment)?);
+        self.binder.define(&definition.name, Named::Table(table.clone()));
+        let Some(query) = query else { return Ok(()) };
+        self.write(&definition.name, table, false, &query.rows, expr::columns(0..query.rows.width()))
+    }
+
+    fn insert(&mut self, insert: &Insert) -> Result<()> {
+        let Named::Table(table) = self.binder.named(&insert.table)?.clone() else {
+            return Err(invalid(format!("`{}` is a view, which cannot be written", insert.table.value)));
+        };
+        let fields = table.connector.schema.fields();
+        let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
+        let mut values = vec![lit(ScalarValue::Null); fields.len()];
+
+        let listed: Vec<_> = insert.partition.iter().map(|(name, _)| name).chain(&insert.columns).cloned().collect();
+        let mut fixed = positions(&listed, &names)?;
+        let mut filled = fixed.split_off(insert.partition.len());
+        for (&index, (name, value)) in fixed.iter().zip(&insert.partition) {
+            if !table.connector.partitioned_by.contains(&index) {
+                return Err(refuse(name.span, format!("the table is not partitioned by `{}`", name.value)));
+            }
+            if insert.overwrite {
+                let cause = "INSERT OVERWRITE replaces all that this job wrote, so it cannot name a PARTITION";
+                return Err(refuse(name.span, cause));
+            }
+            let value = self.binder.constant(value).at(name.span)?;
+            values[index] = lit(value.cast_to(fields[index].data_type()).at(name.span)?);
+        }
+        if insert.columns.is_empty() {
+            filled = (0..fields.len()).filter(|index| !fixed.contains(index)).collect();
+        }
+
+        let rows = self.binder.query(&insert.query, true)?.rows;
+        if rows.width() != filled.len() {
+            let expected = filled.iter().map(|&index| names[index]).collect::<Vec<_>>().join(", ");
+            return Err(invalid(format!(
+                "the query gives {} columns, but {} are written: {expected}",
+                rows.width(),
+                filled.len()
+            )));
+        }
+        filled.iter().enumerate().for_each(|(from, &to)| values[to] = column(from));
+        self.write(&insert.table, table, insert.overwrite, &rows, values)
+    }
+
+    /// Writes one of `values` to each physical column.
+    fn write(&mut self, name: &Ident, table: Rc<Table>, overwrite: bool, rows: &Rel, values: Vec<Expr>) -> Result<()> {
+        let assign = |(value, field): (Expr, &Arc<Field>)| {
+            let in_column = |cause: &str| invalid(format!("column `{}`: {cause}", field.name()));
+            if !field.is_nullable() && rows.type_of(&value)? == DataType::Null {
+                return Err(in_column("it is NOT NULL, and is given no value"));
+            }
+            let value = self.binder.algebra.assign(rows, value, field.data_type());
+            let value = value.map_err(|error| in_column(&cause(&error)))?;
+            let required = Builtin::Required(format!("{}.{}", table.name(), field.name()));
+            Ok(if field.is_nullable() { value } else { required.call(vec![value], field.data_type().clone()) })
+        };
+        let values = values.into_iter().zip(table.connector.schema.fields()).map(assign).collect::<Result<_>>()?;
+        let rows = self.binder.algebra.project(rows, values)?;
+        match self.targets.iter_mut().find(|target| target.table == table) {
+            Some(target) if target.overwrite || overwrite => {
+                return Err(invalid("all statements run together, so no other can write a table that one overwrites"));
+            }
+            Some(target) => target.rows.push(rows),
+            None => self.targets.push(Target { table, overwrite, span: name.span, rows: vec![rows] }),
+        }
+        Ok(())
+    }
+
+    fn outputs(&self) -> Result<Vec<Output>> {
+        let tables = self.targets.iter().map(|target| self.table_output(target).at(target.span));
+        let result = self.result.iter().map(|(query, span)| self.result_output(query, *span).at(*span));
+        let outputs = tables.chain(result).collect::<Result<Vec<_>>>()?;
+        if outputs.is_empty() {
+            return Err(invalid("the script has no INSERT, CREATE TABLE … AS or query, so there is nothing to run"));
+        }
+        Ok(outputs)
+    }
+
+    fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
+        let path = table.options.values.get("path");
+        let same_data = |read: &Table| read == &**table || path.is_some() && read.options.values.get("path") == path;
+        if let Some((read, _)) = self.binder.tables_read().find(|(read, _)| same_data(read)) {
+            return Err(invalid(format!(
+                "all statements run together, so the script cannot read `{}` while it writes there; \
+                 use a view, or two scripts",
+                read.name()
+            )));
+        }
+        let rows = if let [only] = rows.as_slice() { only.clone() } else { self.binder.algebra.union(rows.clone())? };
+        let writing = table.connector.writing(*overwrite).map_err(|error| table.options.fault(None, error))?;
+        if !rows.append_only && !writing.takes_updates {
+            let batch = if rows.bounded { ", or run in batch mode, which writes only final rows" } else { "" };
+            return Err(invalid(format!(
+                "the query updates its results, but `{}` can only be appended to; use 'format' = 'debezium-json'{batch}",
+                table.name()
+            )));
+        }
+        let fields = table.connector.schema.fields();
+        let partitions =
+            table.connector.partitioned_by.iter().map(|&index| format!(", partitioned by {}", fields[index].name()));
+        let key = table.connector.primary_key.iter().map(|&index| format!(", keyed by {}", fields[index].name()));
+        let (verb, layout) =
+            (if *overwrite { "overwrite" } else { "append" }, partitions.chain(key).collect::<String>());
+        Ok(Output {
+            name: table.name().to_owned(),
+            detail: format!("{verb}, {}{layout}", table.options.description),
+            fields: fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect(),
+            sink: writing.sink,
+            rows,
+            span: *span,
+        })
+    }
+
+    fn result_output(&self, query: &Bound, span: Span) -> Result<Output> {
+        let (rows, fields, format) = (query.rows.clone(), query.fields(), self.options.results);
+        let schema = Arc::new(Schema::new(fields.clone()));
+        let sink = leat_connectors::result_sink(schema, format, !rows.append_only, rows.bounded).map_err(invalid)?;
+        Ok(Output { name: "SELECT".to_owned(), detail: "standard output".to_owned(), fields, sink, rows, span })
+    }
+}

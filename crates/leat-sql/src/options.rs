@@ -1,0 +1,70 @@
+//! A table's `WITH` options, and keeping what they read from the environment out of sight.
+
+use std::collections::BTreeMap;
+
+use datafusion_common::{DataFusionError, Result};
+use sqlparser::ast::Ident;
+use sqlparser::tokenizer::Span;
+
+use crate::algebra::expr::digest;
+use crate::error::refuse;
+use crate::script::Property;
+
+/// An option whose key has one of these is a credential. It is never shown, and changing it does not change the job.
+const SECRET_WORDS: [&str; 7] = ["access-key", "credential", "jaas", "password", "secret", "token", "user-info"];
+
+pub(crate) type Environment<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+pub(crate) struct Options {
+    /// With `${NAME}` replaced.
+    pub values: BTreeMap<String, String>,
+    /// The options on one line, free of secrets. It differs if a value does.
+    pub description: String,
+    places: BTreeMap<String, Span>,
+    /// Each value that was read from the environment, and how the script spelled it.
+    hidden: Vec<(String, String)>,
+    table: Span,
+}
+
+impl Options {
+    pub fn resolve(table: &Ident, properties: &[Property], environment: Environment) -> Result<Self> {
+        let (mut values, mut places, mut hidden) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        let mut shown = Vec::new();
+        for Property { key, value } in properties {
+            let resolved = expand(value, environment, &mut hidden)?;
+            if places.insert(key.value.clone(), key.span).is_some() {
+                return Err(refuse(key.span, format!("the option `{}` is given twice", key.value)));
+            }
+            shown.push(match (&key.value, &value.value) {
+                (key, _) if SECRET_WORDS.iter().any(|word| key.contains(word)) => format!("{key}=***"),
+                (key, written) if *written == resolved => format!("{key}='{written}'"),
+                (key, written) => format!("{key}='{written}' {}", digest(&resolved)),
+            });
+            values.insert(key.value.clone(), resolved);
+        }
+        shown.sort();
+        hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+        Ok(Self { values, description: shown.join(", "), places, hidden, table: table.span })
+    }
+
+    /// A connector's error, placed at the option `key` or else at the table.
+    pub fn fault(&self, key: Option<&str>, cause: impl ToString) -> DataFusionError {
+        let cause = self.hidden.iter().fold(cause.to_string(), |cause, (value, name)| cause.replace(value, name));
+        refuse(key.and_then(|key| self.places.get(key)).copied().unwrap_or(self.table), cause)
+    }
+}
+
+fn expand(written: &Ident, environment: Environment, hidden: &mut Vec<(String, String)>) -> Result<String> {
+    let (mut expanded, mut rest) = (String::new(), written.value.as_str());
+    while let Some((before, after)) = rest.split_once("${") {
+        let (name, after) = after.split_once('}').ok_or_else(|| refuse(written.span, "`${` has no closing `}`"))?;
+        let unset = || refuse(written.span, format!("the environment variable {name} is not set"));
+        let value = environment(name).ok_or_else(unset)?;
+        expanded.extend([before, &value]);
+        if !value.is_empty() {
+            hidden.push((value, format!("${{{name}}}")));
+        }
+        rest = after;
+    }
+    Ok(expanded + rest)
+}
