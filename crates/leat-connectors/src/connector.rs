@@ -1,0 +1,72 @@
+//! Turns a declared table into a source or a sink.
+
+use std::sync::Arc;
+
+use leat_core::arrow::datatypes::DataType;
+use leat_core::{Context, Error, Result};
+
+use crate::blackhole::Blackhole;
+use crate::console::Print;
+use crate::files::{Files, Metadata};
+use crate::options::{Checked, Options};
+use crate::{Column, OptionError, Reading, Table, Writing};
+
+enum Connector {
+    Files(Files),
+    Print(Print),
+    Blackhole,
+}
+
+type Parse = fn(&Table, &mut Options<'_>) -> Checked<Connector>;
+
+const CONNECTORS: &[(&str, Parse)] = &[
+    ("filesystem", |table, options| Files::parse(table, options).map(Connector::Files)),
+    ("print", |_, options| Print::parse(options).map(Connector::Print)),
+    ("blackhole", |_, _| Ok(Connector::Blackhole)),
+];
+
+impl Table {
+    /// Checks the connector, the format and every option, without touching the data.
+    pub fn validate(&self) -> Result<(), OptionError> {
+        self.connector().map(drop)
+    }
+
+    /// The type of a metadata column, or an error that lists those on offer.
+    pub fn metadata_type(&self, key: &str) -> Result<DataType> {
+        self.with_connector(|connector| match connector {
+            Connector::Files(_) => Ok(Metadata::named(key)?.data_type()),
+            Connector::Print(_) | Connector::Blackhole => Err(Error::invalid("its connector has no metadata columns")),
+        })
+    }
+
+    /// A source that decodes only `columns`, in that order.
+    pub fn reading(&self, columns: &[Column]) -> Result<Reading> {
+        self.with_connector(|connector| match connector {
+            Connector::Files(files) => files.reading(self, columns),
+            Connector::Print(_) | Connector::Blackhole => Err(Error::invalid("its connector can only be written to")),
+        })
+    }
+
+    /// A sink for rows of [`Table::schema`].
+    pub fn writing(&self, overwrite: bool) -> Result<Writing> {
+        self.with_connector(|connector| match connector {
+            Connector::Files(files) => files.writing(self, overwrite),
+            Connector::Print(print) => Ok(Writing { sink: print.sink(overwrite), takes_updates: true }),
+            Connector::Blackhole => Ok(Writing { sink: Arc::new(Blackhole { overwrite }), takes_updates: true }),
+        })
+    }
+
+    fn connector(&self) -> Checked<Connector> {
+        let mut options = Options::new(&self.options);
+        let parse = options.choice("connector", CONNECTORS)?.ok_or_else(|| options.missing("connector"))?;
+        let connector = parse(self, &mut options)?;
+        options.allow_count("sink.parallelism")?;
+        options.finish()?;
+        Ok(connector)
+    }
+
+    fn with_connector<T>(&self, open: impl FnOnce(Connector) -> Result<T>) -> Result<T> {
+        let connector = self.connector().map_err(|error| Error::invalid(error.message));
+        connector.and_then(open).context(|| format!("table {}", self.name))
+    }
+}

@@ -1,0 +1,142 @@
+//! The sinks that write to standard output. Their text travels in the receipt, and appears once it is committed.
+
+mod print;
+mod result;
+mod table;
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use leat_core::{Append, Batch, EpochEnd, Error, ErrorKind, Result, Sink, SinkContext, SinkWriter, Staged};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub use print::Print;
+pub use result::result_sink;
+
+use crate::format::Encoder;
+use crate::stored::Stored;
+
+pub const KIND: &str = "console";
+
+/// A sink that opens a writer of its own kind.
+struct Console<F> {
+    overwrite: bool,
+    open: F,
+}
+
+impl<F: Fn() -> Box<dyn SinkWriter> + Send + Sync> Sink for Console<F> {
+    fn kind(&self) -> &'static str {
+        KIND
+    }
+
+    fn overwrites(&self) -> bool {
+        self.overwrite
+    }
+
+    fn open(&self, _: &SinkContext) -> Result<Box<dyn SinkWriter>> {
+        Ok((self.open)())
+    }
+
+    fn publish(&self, receipt: &[u8]) -> Result<()> {
+        publish(receipt)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Output {
+    to_standard_error: bool,
+    text: String,
+}
+
+impl Stored for Output {
+    const NAME: &str = "console receipt";
+    const VERSION: u8 = 1;
+}
+
+impl Output {
+    fn staged(self) -> Option<Box<dyn Staged>> {
+        (!self.text.is_empty()).then(|| Box::new(self) as _)
+    }
+}
+
+impl Staged for Output {
+    fn store(self: Box<Self>) -> Result<Vec<u8>> {
+        Ok(self.to_bytes())
+    }
+}
+
+pub fn publish(receipt: &[u8]) -> Result<()> {
+    let Output { to_standard_error, text } = Output::from_bytes(receipt)?;
+    let written = if to_standard_error { show(io::stderr().lock(), &text) } else { show(io::stdout().lock(), &text) };
+    written.map_err(|error| {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Io };
+        Error::new(kind, format_args!("cannot write the results: {error}"))
+    })
+}
+
+/// A pipe or a file gets exact values, and a terminal no control character but newlines.
+fn show(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
+    if stream.is_terminal() {
+        let lines: Vec<String> = text.split('\n').map(|line| printable(line.to_owned())).collect();
+        stream.write_all(lines.join("\n").as_bytes())?;
+    } else {
+        stream.write_all(text.as_bytes())?;
+    }
+    stream.flush()
+}
+
+/// Spells control characters as JSON does.
+fn printable(text: String) -> String {
+    if !text.contains(char::is_control) {
+        return text;
+    }
+    let mut shown = String::new();
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' => shown.extend(character.escape_default()),
+            _ if character.is_control() => _ = write!(shown, "\\u{:04x}", u32::from(character)),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+fn op(retracts: bool) -> &'static str {
+    if retracts { "-D" } else { "+I" }
+}
+
+/// Collects a line for each row.
+struct Lines {
+    encoder: Arc<dyn Encoder>,
+    to_standard_error: bool,
+    /// Empty once it has been written.
+    header: Mutex<String>,
+    text: Mutex<String>,
+}
+
+impl Lines {
+    fn writer(encoder: Arc<dyn Encoder>, header: String, to_standard_error: bool) -> Box<dyn SinkWriter> {
+        Box::new(Self { encoder, to_standard_error, header: header.into(), text: Mutex::default() })
+    }
+}
+
+impl SinkWriter for Lines {
+    fn encode(&self, batch: Batch) -> Result<Append<'_>> {
+        let mut lines = String::new();
+        self.encoder.encode(&batch, &mut lines)?;
+        Ok(Box::new(move || {
+            self.text.lock().push_str(&lines);
+            Ok(())
+        }))
+    }
+
+    fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>> {
+        let mut text = std::mem::take(&mut *self.text.lock());
+        if !text.is_empty() || end == EpochEnd::Finishes {
+            text.insert_str(0, &std::mem::take(&mut *self.header.lock()));
+        }
+        Ok(Output { to_standard_error: self.to_standard_error, text }.staged())
+    }
+}

@@ -1,0 +1,119 @@
+//! The `filesystem` connector.
+
+mod input;
+mod listing;
+mod partition;
+mod read;
+mod write;
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use leat_core::Result;
+use leat_core::text::quoted;
+
+pub use read::Metadata;
+pub use write::publish;
+
+use crate::format::Format;
+use crate::options::{Checked, Options};
+use crate::{Column, OptionError, Reading, Table, Writing};
+use partition::Partitioning;
+
+pub const KIND: &str = "filesystem";
+
+/// The options of a `filesystem` table.
+pub struct Files {
+    path: PathBuf,
+    format: Format,
+    partitioning: Partitioning,
+    monitor_interval: Option<Duration>,
+    idle_timeout: Option<Duration>,
+    max_file_bytes: Option<NonZeroU64>,
+}
+
+impl Files {
+    pub fn parse(table: &Table, options: &mut Options<'_>) -> Checked<Self> {
+        let files = Self {
+            path: options.parsed("path", parse_path)?.ok_or_else(|| options.missing("path"))?,
+            format: Format::parse(options)?,
+            partitioning: Partitioning::parse(table, options)?,
+            monitor_interval: options.duration("source.monitor-interval")?,
+            idle_timeout: options.duration("scan.watermark.idle-timeout")?.filter(|timeout| !timeout.is_zero()),
+            max_file_bytes: options.parsed("sink.rolling-policy.file-size", parse_size)?,
+        };
+        if files.monitor_interval.is_some_and(|interval| interval < Duration::from_millis(1)) {
+            return Err(OptionError::at("source.monitor-interval", "it must be at least 1 ms"));
+        }
+        check_options_without_effect(options)?;
+        Ok(files)
+    }
+
+    pub fn reading(self, table: &Table, columns: &[Column]) -> Result<Reading> {
+        Ok(Reading {
+            keeps_bad_rows: self.format.keeps_bad_rows,
+            idle_timeout: self.idle_timeout,
+            identity: self.identity(table),
+            source: Arc::new(read::FileSource::new(self, table, columns)?),
+        })
+    }
+
+    pub fn writing(self, table: &Table, overwrite: bool) -> Result<Writing> {
+        let takes_updates = self.format.is_changelog();
+        Ok(Writing { sink: Arc::new(write::FileSink::new(self, table, overwrite)?), takes_updates })
+    }
+
+    /// Leaves out how strictly the files are read, which may change while a run keeps its positions.
+    fn identity(&self, table: &Table) -> String {
+        let mut identity = format!("{} files at {}", self.format.name, self.path.display());
+        for (key, value) in &table.options {
+            let name = key.strip_prefix(self.format.name).and_then(|name| name.strip_prefix('.'));
+            if let Some(name) = name.filter(|name| !matches!(*name, "ignore-parse-errors" | "fail-on-missing-field")) {
+                identity += &format!(", {name} {}", quoted(value));
+            }
+        }
+        identity
+    }
+}
+
+fn check_options_without_effect(options: &mut Options<'_>) -> Checked<()> {
+    // Every commit closes its files, so none stays open for long.
+    for limit in ["rollover-interval", "check-interval", "inactivity-interval"] {
+        options.duration(&format!("sink.rolling-policy.{limit}"))?;
+    }
+    options.allow("sink.shuffle-by-partition.enable", &["true", "false"])?;
+    options.allow("source.report-statistics", &["ALL", "NONE"])?;
+    options.allow("scan.watermark.emit.strategy", &["on-event", "on-periodic"])?;
+    options.refuse("source.path.regex-pattern", "put a glob in 'path'")?;
+    options.refuse("scan.watermark.alignment.", "files that run far ahead are always paused")?;
+    for prefix in ["sink.partition-commit.", "partition.time-extractor."] {
+        options.refuse(prefix, "files appear at each commit, and partitions are not marked as complete")?;
+    }
+    const NO_COMPACTION: &str = "a longer commit interval gives larger files";
+    if options.flag("auto-compaction")? {
+        options.refuse("auto-compaction", NO_COMPACTION)?;
+    }
+    options.refuse("compaction.", NO_COMPACTION)
+}
+
+fn parse_path(text: &str) -> Result<PathBuf, String> {
+    let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let path = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
+        Some(("file", path)) if path.starts_with('/') => path,
+        Some(("file", _)) => return Err("a file URL has an absolute path, as in 'file:///data/orders'".to_owned()),
+        Some((scheme, _)) => return Err(format!("'{scheme}://' is not supported; give a local path")),
+        None => text.strip_prefix("file:").filter(|path| path.starts_with('/')).unwrap_or(text),
+    };
+    if path.is_empty() {
+        return Err("it is empty".to_owned());
+    }
+    Ok(PathBuf::from(path).components().collect())
+}
+
+fn parse_size(text: &str) -> Result<NonZeroU64, String> {
+    let bytes = text.parse::<ByteSize>().ok().and_then(|size| NonZeroU64::new(size.as_u64()));
+    bytes.ok_or_else(|| format!("{} is not a size such as '128MB'", quoted(text)))
+}

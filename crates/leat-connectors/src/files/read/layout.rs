@@ -1,0 +1,114 @@
+//! Puts a file's decoded columns together with those that come from its path.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use leat_core::arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMillisecondArray, UInt32Array};
+use leat_core::arrow::compute::take;
+use leat_core::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use leat_core::{Batch, Error, Result};
+
+use crate::files::input::Stat;
+use crate::files::partition::Partitioning;
+use crate::options::not_among;
+use crate::{Column, Table};
+
+const UTC: &str = "+00:00";
+
+#[derive(Clone, Copy)]
+pub enum Metadata {
+    Path,
+    Name,
+    Size,
+    ModificationTime,
+}
+
+impl Metadata {
+    const KEYS: [(&str, Self); 4] = [
+        ("file.path", Self::Path),
+        ("file.name", Self::Name),
+        ("file.size", Self::Size),
+        ("file.modification-time", Self::ModificationTime),
+    ];
+
+    pub fn named(key: &str) -> Result<Self> {
+        let unknown =
+            || Error::invalid(format!("the metadata {}", not_among(key, Self::KEYS.iter().map(|(key, _)| *key))));
+        Self::KEYS.iter().find(|(known, _)| *known == key).map(|(_, metadata)| *metadata).ok_or_else(unknown)
+    }
+
+    pub fn data_type(self) -> DataType {
+        match self {
+            Self::Path | Self::Name => DataType::Utf8View,
+            Self::Size => DataType::Int64,
+            Self::ModificationTime => DataType::Timestamp(TimeUnit::Millisecond, Some(UTC.into())),
+        }
+    }
+
+    fn value(self, path: &Path, stat: Stat) -> Result<ArrayRef> {
+        let text = |path: &Path| Arc::new(StringViewArray::from_iter_values([path.to_string_lossy()]));
+        Ok(match self {
+            Self::Path => text(&std::path::absolute(path)?),
+            Self::Name => text(path.file_name().unwrap_or_default().as_ref()),
+            Self::Size => Arc::new(Int64Array::from(vec![stat.size as i64])),
+            Self::ModificationTime => {
+                let millis = (stat.modified_nanos / 1_000_000) as i64;
+                Arc::new(TimestampMillisecondArray::from(vec![millis]).with_timezone(UTC))
+            }
+        })
+    }
+}
+
+/// Where each column of a source comes from.
+pub struct Layout {
+    pub schema: SchemaRef,
+    origins: Vec<Origin>,
+    partitioning: Partitioning,
+}
+
+enum Origin {
+    /// The decoded column at this index.
+    Decoded(usize),
+    Partition(FieldRef),
+    Metadata(Metadata),
+}
+
+impl Layout {
+    /// Also gives the fields that must be decoded.
+    pub fn new(table: &Table, partitioning: Partitioning, columns: &[Column]) -> Result<(Self, Fields)> {
+        let (mut fields, mut origins, mut decoded) = (Vec::new(), Vec::new(), Vec::<FieldRef>::new());
+        for column in columns {
+            match column {
+                Column::Physical(index) => {
+                    let field = &table.schema.fields()[*index];
+                    fields.push(Field::clone(field).with_nullable(true));
+                    origins.push(if table.partitioned_by.contains(index) {
+                        Origin::Partition(field.clone())
+                    } else {
+                        Origin::Decoded(decoded.iter().position(|known| known == field).unwrap_or_else(|| {
+                            decoded.push(field.clone());
+                            decoded.len() - 1
+                        }))
+                    });
+                }
+                Column::Metadata(key) => {
+                    let metadata = Metadata::named(key)?;
+                    fields.push(Field::new(key, metadata.data_type(), true));
+                    origins.push(Origin::Metadata(metadata));
+                }
+            }
+        }
+        Ok((Self { schema: Arc::new(Schema::new(fields)), origins, partitioning }, decoded.into()))
+    }
+
+    /// The batch for `len` rows that were decoded from the file at `path`.
+    pub fn batch(&self, decoded: &[ArrayRef], len: usize, path: &Path, stat: Stat) -> Result<Batch> {
+        let repeated = |value: ArrayRef| Ok(take(&value, &UInt32Array::from_value(0, len), None)?);
+        let columns = self.origins.iter().map(|origin| match origin {
+            Origin::Decoded(index) => Ok(decoded[*index].clone()),
+            Origin::Partition(field) => repeated(self.partitioning.value(field, path)?),
+            Origin::Metadata(metadata) => repeated(metadata.value(path, stat)?),
+        });
+        Batch::new(self.schema.clone(), columns.collect::<Result<_>>()?, len)
+    }
+}

@@ -1,0 +1,88 @@
+//! Files as a source. Each file is one split.
+
+mod layout;
+mod lines;
+mod numbering;
+mod tracked;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leat_core::arrow::datatypes::SchemaRef;
+use leat_core::{Error, Result, Source, Split, SplitReader};
+
+pub use layout::Metadata;
+
+use super::Files;
+use super::listing::{is_glob, list_matching};
+use crate::format::{Decoder, Syntax};
+use crate::{Column, Table};
+use layout::Layout;
+use lines::Lines;
+use tracked::Tracked;
+
+pub struct FileSource {
+    path: PathBuf,
+    monitor_interval: Option<Duration>,
+    is_changelog: bool,
+    layout: Arc<Layout>,
+    contents: Contents,
+}
+
+enum Contents {
+    Lines(Arc<dyn Decoder>),
+}
+
+impl FileSource {
+    pub fn new(files: Files, table: &Table, columns: &[Column]) -> Result<Self> {
+        let (layout, wanted) = Layout::new(table, files.partitioning, columns)?;
+        let is_changelog = files.format.is_changelog();
+        let contents = match files.format.syntax {
+            Syntax::Json(json) => Contents::Lines(json.decoder(wanted)),
+            Syntax::Debezium(debezium) => Contents::Lines(debezium.decoder(wanted)),
+        };
+        Ok(Self {
+            path: files.path,
+            monitor_interval: files.monitor_interval,
+            is_changelog,
+            layout: layout.into(),
+            contents,
+        })
+    }
+}
+
+impl Source for FileSource {
+    fn schema(&self) -> SchemaRef {
+        self.layout.schema.clone()
+    }
+
+    fn discover(&self) -> Result<Vec<Split>> {
+        let files = match list_matching(&self.path)? {
+            Some(files) => files,
+            None if self.monitor_interval.is_some() => Vec::new(),
+            None if is_glob(&self.path) => return Err(Error::io(format!("no file matches {}", self.path.display()))),
+            None => return Err(Error::io(format!("{}: no such file or folder", self.path.display()))),
+        };
+        let splits = files.into_iter().map(|(path, stat)| {
+            let id = path.to_str().ok_or_else(|| Error::io(format!("the name of {path:?} is not UTF-8")))?;
+            Ok(Split { id: id.to_owned(), size: stat.size, version: stat.version() })
+        });
+        splits.collect()
+    }
+
+    fn poll_interval(&self) -> Option<Duration> {
+        self.monitor_interval
+    }
+
+    fn is_changelog(&self) -> bool {
+        self.is_changelog
+    }
+
+    fn open(&self, split: &Split, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>> {
+        let (layout, follows) = (self.layout.clone(), self.monitor_interval.is_some());
+        match &self.contents {
+            Contents::Lines(decoder) => Tracked::open(split, position, layout, follows, Lines::new(decoder.clone())),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Says where a record is. Lines are only counted when a reject asks.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use leat_core::arrow::buffer::Buffer;
+use leat_core::{Context, Error, Place, Records, Reject, RejectKind, Result};
+use parking_lot::Mutex;
+
+use crate::files::input::Input;
+use crate::format::{Decoder, Fault};
+
+const COUNTED_AT_ONCE: usize = 1 << 20;
+/// More than the blocks of a file that are decoded at the same time.
+const MAX_KNOWN: usize = 256;
+
+/// The line numbers of recent places in one file.
+#[derive(Default)]
+pub struct LineNumbers {
+    known: Mutex<BTreeMap<u64, u64>>,
+}
+
+impl LineNumbers {
+    /// The line of the byte at `offset`, counted from the nearest known place before it.
+    pub fn line_at(&self, path: &str, offset: u64) -> Result<u64> {
+        let mut known = self.known.lock();
+        let (from, mut line) = known.range(..=offset).next_back().map_or((0, 1), |(&from, &line)| (from, line));
+        if from < offset {
+            let input =
+                Input::open(Path::new(path))?.ok_or_else(|| Error::io("it was removed while it was being read"))?;
+            for start in (from..offset).step_by(COUNTED_AT_ONCE) {
+                line += newlines(&input.read(start..offset.min(start + COUNTED_AT_ONCE as u64))?);
+            }
+        }
+        known.insert(offset, line);
+        if known.len() > MAX_KNOWN {
+            known.pop_first();
+        }
+        Ok(line)
+    }
+}
+
+/// The records of one block.
+pub struct BlockRecords {
+    path: Arc<str>,
+    start: u64,
+    block: Buffer,
+    decoder: Arc<dyn Decoder>,
+    numbers: Arc<LineNumbers>,
+    /// The offset and the line of the last record that was described.
+    last: Mutex<Option<(usize, u64)>>,
+}
+
+impl BlockRecords {
+    pub fn new(
+        path: Arc<str>,
+        start: u64,
+        block: Buffer,
+        decoder: Arc<dyn Decoder>,
+        numbers: Arc<LineNumbers>,
+    ) -> Self {
+        Self { path, start, block, decoder, numbers, last: Mutex::new(None) }
+    }
+
+    pub fn reject(&self, fault: Fault) -> Result<Reject> {
+        let (mut place, record) = self.locate(fault.record)?;
+        let before = fault.at.map(|at| &self.block[fault.record..at]).filter(|before| !before.contains(&b'\n'));
+        place.column = before.map(|before| String::from_utf8_lossy(before).chars().count() as u64 + 1);
+        Ok(Reject { kind: RejectKind::Undecodable, place: Some(place), reason: fault.reason, record })
+    }
+
+    fn locate(&self, offset: usize) -> Result<(Place, String)> {
+        let mut last = self.last.lock();
+        let line = match *last {
+            Some((from, line)) if from <= offset => line + newlines(&self.block[from..offset]),
+            Some((from, line)) => line - newlines(&self.block[offset..from]),
+            None => self.numbers.line_at(&self.path, self.start)? + newlines(&self.block[..offset]),
+        };
+        *last = Some((offset, line));
+        let rest = &self.block[offset..];
+        let record = &rest[..self.decoder.record_len_in_block(rest)];
+        let record = record.strip_suffix(b"\r\n").or(record.strip_suffix(b"\n")).unwrap_or(record);
+        Ok((Place { split: self.path.to_string(), line, column: None }, with_bytes_escaped(record)))
+    }
+}
+
+impl Records for BlockRecords {
+    fn describe(&self, offset: u32) -> Result<(Place, String)> {
+        self.locate(offset as usize).context(|| &self.path)
+    }
+}
+
+fn newlines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+fn with_bytes_escaped(record: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in record.utf8_chunks() {
+        text.push_str(chunk.valid());
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
+    }
+    text
+}

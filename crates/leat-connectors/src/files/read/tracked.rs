@@ -1,0 +1,165 @@
+//! Keeps a reader's place in a file, and notices when what it has read changes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use leat_core::arrow::array::ArrayRef;
+use leat_core::{Batch, Chunk, Context, Decoded, Error, Next, Result, Split, SplitReader};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::layout::Layout;
+use crate::files::input::{Input, Stat};
+use crate::stored::Stored;
+
+/// How much of each end of a prefix its checksum covers.
+const CHECKED_BYTES: u64 = 1024;
+
+/// How much of a file has been read.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The prefix of the file that must stay as it is.
+    pub bytes: u64,
+    /// The rows read from that prefix, in a format that is not read from front to back.
+    pub rows: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Position {
+    mark: Mark,
+    checksum: u64,
+}
+
+impl Stored for Position {
+    const NAME: &str = "file position";
+    const VERSION: u8 = 1;
+}
+
+/// Cuts the files of one format into chunks.
+pub trait Cutter: Send + 'static {
+    /// Claims the records after `mark`; `None` if there are none now.
+    fn cut(&mut self, file: OpenFile, mark: Mark) -> Result<Option<(Box<dyn Chunk>, Mark)>>;
+
+    /// How many of the file's bytes `mark` is worth.
+    fn progress(&self, mark: Mark) -> u64 {
+        mark.bytes
+    }
+}
+
+/// A file of a source, while one chunk of it is cut and decoded.
+pub struct OpenFile {
+    pub path: Arc<str>,
+    pub input: Arc<Input>,
+    /// Whether more may be written to it.
+    pub follows: bool,
+    layout: Arc<Layout>,
+}
+
+impl OpenFile {
+    /// The source's batch for `len` decoded rows.
+    pub fn batch(&self, decoded: &[ArrayRef], len: usize) -> Result<Batch> {
+        self.layout.batch(decoded, len, Path::new(&*self.path), self.input.stat)
+    }
+}
+
+pub struct Tracked<C> {
+    path: Arc<str>,
+    layout: Arc<Layout>,
+    follows: bool,
+    cutter: C,
+    position: Position,
+    /// Whether the file had unread records when it was last seen.
+    has_unread: bool,
+    /// The file as it was when it last had nothing to offer.
+    quiet_at: Option<Stat>,
+}
+
+impl<C: Cutter> Tracked<C> {
+    pub fn open(
+        split: &Split,
+        position: Option<&[u8]>,
+        layout: Arc<Layout>,
+        follows: bool,
+        cutter: C,
+    ) -> Result<Box<dyn SplitReader>> {
+        let position = position.map(Position::from_bytes).transpose().context(|| &split.id)?.unwrap_or_default();
+        let has_unread = cutter.progress(position.mark) < split.size;
+        let path = split.id.as_str().into();
+        Ok(Box::new(Self { path, layout, follows, cutter, position, has_unread, quiet_at: None }))
+    }
+
+    fn claim(&mut self) -> Result<Option<Box<dyn Chunk>>> {
+        let Some(input) = Input::open(Path::new(&*self.path))?.map(Arc::new) else {
+            return if self.has_unread {
+                Err(Error::io("it was removed before it was read to its end"))
+            } else {
+                Ok(None)
+            };
+        };
+        if self.quiet_at == Some(input.stat) {
+            return Ok(None);
+        }
+        self.verify(&input)?;
+        let file = OpenFile {
+            path: self.path.clone(),
+            input: input.clone(),
+            follows: self.follows,
+            layout: self.layout.clone(),
+        };
+        let Some((chunk, mark)) = self.cutter.cut(file, self.position.mark)? else {
+            (self.has_unread, self.quiet_at) = (false, Some(input.stat));
+            return Ok(None);
+        };
+        self.position = Position { mark, checksum: checksum(&input, mark.bytes)? };
+        self.has_unread = self.cutter.progress(mark) < input.stat.size;
+        Ok(Some(Box::new(Named { path: self.path.clone(), chunk })))
+    }
+
+    fn verify(&self, input: &Input) -> Result<()> {
+        const REMEDY: &str = "put it back, or read everything again with --new-run";
+        let (read, size) = (self.position.mark.bytes, input.stat.size);
+        if size < read {
+            Err(Error::io(format!("it was truncated or replaced: {read} bytes were read, and it has {size}; {REMEDY}")))
+        } else if read > 0 && checksum(input, read)? != self.position.checksum {
+            Err(Error::io(format!("it was replaced, or changed in the {read} bytes that were already read; {REMEDY}")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl<C: Cutter> SplitReader for Tracked<C> {
+    fn next(&mut self) -> Result<Next> {
+        Ok(match self.claim().context(|| &self.path)? {
+            Some(chunk) => Next::Chunk(chunk),
+            None if self.follows => Next::Quiet,
+            None => Next::Ended,
+        })
+    }
+
+    fn position(&self) -> Vec<u8> {
+        self.position.to_bytes()
+    }
+
+    fn progress(&self) -> u64 {
+        self.cutter.progress(self.position.mark)
+    }
+}
+
+fn checksum(input: &Input, prefix: u64) -> Result<u64> {
+    let checked = prefix.min(CHECKED_BYTES);
+    Ok(xxh3_64(&[input.read(0..checked)?, input.read(prefix - checked..prefix)?].concat()))
+}
+
+/// Names the file in a chunk's errors.
+struct Named {
+    path: Arc<str>,
+    chunk: Box<dyn Chunk>,
+}
+
+impl Chunk for Named {
+    fn decode(self: Box<Self>) -> Result<Decoded> {
+        let Self { path, chunk } = *self;
+        chunk.decode().context(|| path)
+    }
+}

@@ -1,0 +1,74 @@
+//! How a format fills a staged file.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use leat_core::{Batch, Result};
+
+use super::spool::Spool;
+use crate::format::Encoder;
+
+pub trait Encoding: Send + Sync + 'static {
+    type File: OutputFile;
+
+    /// Prepares rows for any file, and gives their size in bytes. Threads do this side by side.
+    fn encode(&self, batch: &Batch) -> Result<(Piece<Self>, usize)>;
+
+    /// Starts a file, whose first piece will be `first`.
+    fn create(&self, spool: Spool, first: &Piece<Self>) -> Result<Self::File>;
+}
+
+pub type Piece<E> = <<E as Encoding>::File as OutputFile>::Piece;
+
+pub trait OutputFile: Send + 'static {
+    type Piece: Send;
+
+    fn append(&mut self, piece: Self::Piece) -> Result<()>;
+
+    /// The bytes that wait in memory until [`spill`](Self::spill).
+    fn held(&self) -> usize;
+
+    fn spill(&mut self) -> Result<()>;
+
+    /// Writes all that is left.
+    fn finish(self) -> Result<Spool>;
+}
+
+/// A format whose records are lines of text.
+pub struct Text(pub Arc<dyn Encoder>);
+
+impl Encoding for Text {
+    type File = Spool;
+
+    fn encode(&self, batch: &Batch) -> Result<(String, usize)> {
+        let mut text = String::new();
+        self.0.encode(batch, &mut text)?;
+        let len = text.len();
+        Ok((text, len))
+    }
+
+    fn create(&self, mut spool: Spool, first: &String) -> Result<Spool> {
+        spool.write_all(self.0.preamble(first).as_bytes())?;
+        Ok(spool)
+    }
+}
+
+impl OutputFile for Spool {
+    type Piece = String;
+
+    fn append(&mut self, text: String) -> Result<()> {
+        Ok(self.write_all(text.as_bytes())?)
+    }
+
+    fn held(&self) -> usize {
+        self.buffered()
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        Ok(self.flush()?)
+    }
+
+    fn finish(self) -> Result<Spool> {
+        Ok(self)
+    }
+}

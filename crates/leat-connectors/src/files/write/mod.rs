@@ -1,0 +1,115 @@
+//! Files as a sink: each commit adds a file to every partition that it has rows for.
+
+mod encoding;
+mod names;
+mod receipt;
+mod spool;
+mod writer;
+
+use std::fs;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use leat_core::{Context, Error, Result, Sink, SinkContext, SinkWriter};
+use xxhash_rust::xxh3::Xxh3;
+
+pub use receipt::publish;
+
+use super::input::if_found;
+use super::listing::list;
+use super::partition::Partitioning;
+use super::{Files, KIND};
+use crate::Table;
+use crate::format::{Encoder, Syntax};
+use encoding::Text;
+use names::{Names, Published};
+use writer::FileWriter;
+
+pub struct FileSink {
+    target: Target,
+    contents: Contents,
+}
+
+/// Where and how files are placed.
+#[derive(Clone)]
+struct Target {
+    /// Absolute and UTF-8, so that a receipt means the same to any process.
+    folder: PathBuf,
+    extension: &'static str,
+    partitioning: Partitioning,
+    max_file_bytes: Option<NonZeroU64>,
+    overwrite: bool,
+}
+
+enum Contents {
+    Lines(Arc<dyn Encoder>),
+}
+
+impl FileSink {
+    pub fn new(files: Files, table: &Table, overwrite: bool) -> Result<Self> {
+        let Files { path, partitioning, max_file_bytes, format, .. } = files;
+        if path.to_string_lossy().contains(['*', '?']) {
+            return Err(Error::invalid(format!("{} is a glob, and a sink needs a folder", path.display())));
+        }
+        let folder = std::path::absolute(&path).context(|| path.display())?;
+        if folder.to_str().is_none() {
+            return Err(Error::invalid(format!("the name of {folder:?} is not UTF-8")));
+        }
+        let fields = partitioning.stored_fields(table);
+        let (extension, contents) = match format.syntax {
+            Syntax::Json(json) => ("json", Contents::Lines(json.encoder(fields))),
+            Syntax::Debezium(debezium) => ("json", Contents::Lines(debezium.encoder(fields)?)),
+        };
+        Ok(Self { target: Target { folder, extension, partitioning, max_file_bytes, overwrite }, contents })
+    }
+}
+
+impl Sink for FileSink {
+    fn kind(&self) -> &'static str {
+        KIND
+    }
+
+    fn overwrites(&self) -> bool {
+        self.target.overwrite
+    }
+
+    fn open(&self, context: &SinkContext) -> Result<Box<dyn SinkWriter>> {
+        let target = self.target.clone();
+        let folder = &target.folder;
+        if folder.is_file() {
+            return Err(Error::io(format!("{} is a file, and a sink needs a folder", folder.display())));
+        }
+        receipt::create_folder(folder)?;
+        let names = Names::new(context, target.extension, &list(folder)?.unwrap_or_default());
+        remove_staged(folder, &names).context(|| folder.display())?;
+        Ok(match &self.contents {
+            Contents::Lines(encoder) => Box::new(FileWriter::new(target, names, Text(encoder.clone()))),
+        })
+    }
+
+    fn publish(&self, receipt: &[u8]) -> Result<()> {
+        publish(receipt)
+    }
+
+    fn output_version(&self, run: &str) -> Result<String> {
+        let Some(files) = list(&self.target.folder)? else { return Ok("no folder".to_owned()) };
+        let mut hasher = Xxh3::new();
+        for (path, stat) in files.iter().filter(|(path, _)| Published::parse(path).is_some_and(|name| name.run == run))
+        {
+            let path = path.strip_prefix(&self.target.folder).unwrap_or(path);
+            hasher.update(format!("{}\0{}\0", path.display(), stat.version()).as_bytes());
+        }
+        Ok(format!("{:016x}", hasher.digest()))
+    }
+}
+
+fn remove_staged(folder: &Path, names: &Names) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if names.is_staged(&entry.file_name()) {
+            if_found(fs::remove_file(entry.path()))?;
+        }
+    }
+    Ok(())
+}

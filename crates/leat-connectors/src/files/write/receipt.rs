@@ -1,0 +1,74 @@
+//! Makes committed files visible.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use leat_core::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::files::input::if_found;
+use crate::stored::Stored;
+
+/// All paths are absolute.
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    pub folder: PathBuf,
+    pub renames: Vec<Rename>,
+    /// The files of earlier runs that this commit removes.
+    pub replaced: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rename {
+    pub staged: PathBuf,
+    pub published: PathBuf,
+}
+
+impl Stored for Receipt {
+    const NAME: &str = "file receipt";
+    const VERSION: u8 = 1;
+}
+
+pub fn publish(receipt: &[u8]) -> Result<()> {
+    let Receipt { folder, renames, replaced } = Receipt::from_bytes(receipt)?;
+    for Rename { staged, published } in &renames {
+        // Without its staged name a file is published, and its reader may have taken it away since.
+        if staged.try_exists().context(|| staged.display())? {
+            let renamed =
+                published.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(staged, published));
+            // Another worker may be publishing the same receipt.
+            if renamed.is_err() && staged.exists() {
+                renamed.context(|| format!("cannot publish {}", published.display()))?;
+            }
+        }
+    }
+    sync_folders(renames.iter().map(|rename| &rename.published), &folder)?;
+    for file in &replaced {
+        if_found(fs::remove_file(file)).context(|| format!("cannot remove {}", file.display()))?;
+        // This stops at the first partition folder that is not empty.
+        _ = folders_of(file, &folder).filter(|&partition| partition != folder).try_for_each(fs::remove_dir);
+    }
+    sync_folders(&replaced, &folder)
+}
+
+/// Creates a folder, and any above it, durably.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(folder).context(|| format!("cannot create {}", folder.display()))?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
+}
+
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    File::open(folder).and_then(|folder| folder.sync_all()).context(|| format!("cannot sync {}", folder.display()))
+}
+
+/// Syncs the folders from each file up to `root`, inner ones first.
+fn sync_folders<'a>(files: impl IntoIterator<Item = &'a PathBuf>, root: &'a Path) -> Result<()> {
+    let folders: BTreeSet<&Path> = files.into_iter().flat_map(|file| folders_of(file, root)).collect();
+    folders.into_iter().rev().filter(|folder| folder.exists()).try_for_each(sync_folder)
+}
+
+fn folders_of<'a>(file: &'a Path, root: &'a Path) -> impl Iterator<Item = &'a Path> {
+    file.ancestors().skip(1).take_while(move |folder| folder.starts_with(root))
+}

@@ -1,0 +1,71 @@
+//! How rows look as bytes. Nothing here knows where the bytes are kept.
+
+mod builder;
+mod decoder;
+pub mod json;
+mod render;
+mod scalars;
+mod views;
+
+use leat_core::{Batch, Result};
+
+pub use builder::Builder;
+pub use decoder::{Decoder, Fault, Opening, Rows};
+pub use render::{Style, readable_writer, scalar_writer, write_joined};
+
+use crate::options::{Checked, Options};
+use json::{Debezium, Json};
+
+/// The value of the `format` option, with the options that go with it.
+#[derive(Clone)]
+pub struct Format {
+    pub name: &'static str,
+    pub keeps_bad_rows: bool,
+    pub syntax: Syntax,
+}
+
+#[derive(Clone)]
+pub enum Syntax {
+    Json(Json),
+    Debezium(Debezium),
+}
+
+type Parse = fn(&mut Options<'_>) -> Checked<Syntax>;
+
+const FORMATS: [(&str, Parse); 2] = [
+    ("json", |options| Json::parse(options).map(Syntax::Json)),
+    ("debezium-json", |options| Debezium::parse(options).map(Syntax::Debezium)),
+];
+
+impl Format {
+    pub fn parse(options: &mut Options<'_>) -> Checked<Self> {
+        let choices = FORMATS.map(|format| (format.0, format));
+        let (name, parse) = options.choice("format", &choices)?.ok_or_else(|| options.missing("format"))?;
+        let keeps_bad_rows = options.flag(&format!("{name}.ignore-parse-errors"))?;
+        Ok(Self { name, keeps_bad_rows, syntax: parse(options)? })
+    }
+
+    /// Whether its records can retract rows.
+    pub fn is_changelog(&self) -> bool {
+        matches!(self.syntax, Syntax::Debezium(_))
+    }
+}
+
+/// Writes rows as lines of text.
+pub trait Encoder: Send + Sync {
+    /// Appends whole records, each with its newline.
+    fn encode(&self, batch: &Batch, out: &mut String) -> Result<()>;
+
+    /// What must stand before `records` at the start of a file for them to read back.
+    fn preamble(&self, _records: &str) -> &str {
+        ""
+    }
+}
+
+/// Each row's index, once for each unit of its weight, and whether it is a retraction.
+pub fn changes(batch: &Batch) -> impl Iterator<Item = (usize, bool)> {
+    (0..batch.len()).flat_map(|row| {
+        let weight = batch.weight(row);
+        std::iter::repeat_n((row, weight < 0), weight.unsigned_abs() as usize)
+    })
+}
