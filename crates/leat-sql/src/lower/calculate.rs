@@ -74,8 +74,8 @@ impl Lowering<'_> {
             Some(names) => format!("{} AS {} {}", column.text, names[index], type_name(&column.data_type)),
             None => column.text.clone(),
         });
-        let condition = filter.as_ref().map(|filter| format!(" WHERE {}", filter.text)).unwrap_or_default();
-        let detail = format!("{}{condition}", list(texts));
+        let condition = filter.as_ref().map(|filter| format!(" where {}", filter.text)).unwrap_or_default();
+        let detail = format!("select {}{condition}", list(texts));
         let position = |&key: &usize| values.iter().position(|value| expr::as_column(value) == Some(key));
         let stream = Stream {
             schema: match names {

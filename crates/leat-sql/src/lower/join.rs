@@ -68,7 +68,7 @@ impl Lowering<'_> {
             &describe(&[&left.identities[..], &right.identities].concat()),
             &inputs,
         );
-        let detail = describe(&known);
+        let detail = format!("{kind}: {}", describe(&known));
         columns.extend((join.kind == JoinKind::Mark).then_some(width));
         let stream = stream(variant, &columns, join.output.iter().map(|&index| known[index].clone()).collect());
         Ok(Flow::of(self.add(name, &detail, Operator::Join(join), vec![left.node, right.node], stream), columns))

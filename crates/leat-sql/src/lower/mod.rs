@@ -113,7 +113,7 @@ impl Lowering<'_> {
         let names = output.fields.iter().map(|field| field.name().clone()).collect();
         let node = self.calculate(flow.node, flow.filter, values, Some(names), vec![])?;
         let stream = self.nodes[node].output.clone();
-        self.add(output.name.clone(), &output.detail, Operator::Write(output.sink.clone()), vec![node], stream);
+        self.add(output.name.clone(), &format!("write {}: {}", output.name, output.detail), Operator::Write(output.sink.clone()), vec![node], stream);
         Ok(())
     }
 
@@ -210,7 +210,7 @@ impl Lowering<'_> {
         let mut names = self.names(input.node);
         let (kept, numbered) =
             (if unnest.keeps_empty { ", or NULL" } else { "" }, if unnest.numbered { ", numbered" } else { "" });
-        let detail = format!("each of {}{kept}{numbered}", names.remove(columns.len()));
+        let detail = format!("unnest {}{kept}{numbered}", names.remove(columns.len()));
         let operator = Operator::Unnest(Unnest { column: columns.len(), ..unnest });
         columns.extend(unnest.column..variant.rel.width());
         let stream = stream(variant, &columns, names);
@@ -223,7 +223,7 @@ impl Lowering<'_> {
             .map(|port| Ok(self.input(variant, port, expr::columns(columns.clone()))?.node));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let stream = stream(variant, &columns, vec![]);
-        Ok(Flow::of(self.add("union".into(), "all rows", Operator::Union, inputs, stream), columns))
+        Ok(Flow::of(self.add("union".into(), "union all", Operator::Union, inputs, stream), columns))
     }
 
     fn names(&self, node: NodeId) -> Vec<String> {

@@ -86,7 +86,7 @@ impl Lowering<'_> {
             time: time.map(|(_, time)| time),
             keeps_bad_rows: reading.keeps_bad_rows,
         });
-        self.add(name, &format!("{detail}; {}", table.options.description), operator, vec![], stream);
+        self.add(name, &format!("read {}: {detail}; {}", table.name(), table.options.description), operator, vec![], stream);
         Ok(flow)
     }
 }

@@ -183,7 +183,7 @@ impl Lowering<'_> {
         let keys = keys.iter().map(|&key| variant.rel.inputs[0].columns[key].label());
         let name =
             names::of_state(kind, keys, &describe(&input.identities), &[(input, &self.nodes[input.node].output)]);
-        let detail = describe(&self.names(input.node));
+        let detail = format!("{kind}: {}", describe(&self.names(input.node)));
         Flow::of(self.add(name, &detail, operator, vec![input.node], stream), columns)
     }
 }

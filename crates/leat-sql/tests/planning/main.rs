@@ -42,7 +42,8 @@ fn graph(statements: &str) -> Graph {
 
 /// The message with which the statements are refused.
 fn refusal(statements: &str) -> String {
-    let error = plan_script(&format!("{TABLES}\n{statements}")).err().unwrap_or_else(|| panic!("{statements} was planned"));
+    let error =
+        plan_script(&format!("{TABLES}\n{statements}")).err().unwrap_or_else(|| panic!("{statements} was planned"));
     assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
     error.to_string()
 }

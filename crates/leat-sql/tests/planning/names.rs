@@ -9,7 +9,10 @@ use crate::{TUMBLE, graph, refusal};
 fn state_names(statements: &str) -> BTreeSet<String> {
     let graph = graph(statements);
     let stateful = graph.nodes().iter().filter(|node| {
-        matches!(node.operator, Operator::Read(_) | Operator::Aggregate(_) | Operator::Join(_) | Operator::Rank(_) | Operator::Over(_))
+        matches!(
+            node.operator,
+            Operator::Read(_) | Operator::Aggregate(_) | Operator::Join(_) | Operator::Rank(_) | Operator::Over(_)
+        )
     });
     stateful.map(|node| node.name.clone()).collect()
 }
@@ -21,8 +24,16 @@ fn described(statements: &str) -> String {
 #[test]
 fn filters_and_aliases_keep_the_names_of_state() {
     let plain = state_names("SELECT LOWER(channel), SUM(price) FROM bid GROUP BY LOWER(channel)");
-    assert_eq!(plain, state_names("SELECT LOWER(channel), SUM(price) FROM bid WHERE LOWER(channel) <> '' AND auction > 1 GROUP BY LOWER(channel)"));
-    assert_eq!(plain, state_names("SELECT c, SUM(p) FROM (SELECT LOWER(channel) AS c, price AS p FROM bid) GROUP BY c"));
+    assert_eq!(
+        plain,
+        state_names(
+            "SELECT LOWER(channel), SUM(price) FROM bid WHERE LOWER(channel) <> '' AND auction > 1 GROUP BY LOWER(channel)"
+        )
+    );
+    assert_eq!(
+        plain,
+        state_names("SELECT c, SUM(p) FROM (SELECT LOWER(channel) AS c, price AS p FROM bid) GROUP BY c")
+    );
     let join = "SELECT price, seller FROM bid JOIN auction ON id = auction";
     assert_eq!(state_names(join), state_names(&format!("{join} WHERE channel = 'a'")));
 }

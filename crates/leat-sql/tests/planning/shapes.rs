@@ -6,10 +6,15 @@ use crate::{all, field_names, graph, is_append_only};
 
 /// How many times the details of the graph's calculations have `text`, where it is not a column's name.
 fn computed(graph: &Graph, text: &str) -> usize {
-    let calculations = graph.nodes().iter().enumerate().filter(|(_, node)| matches!(node.operator, Operator::Calculate(_)));
+    let calculations =
+        graph.nodes().iter().enumerate().filter(|(_, node)| matches!(node.operator, Operator::Calculate(_)));
     let count = |(id, node): (usize, &leat_engine::graph::Node)| {
         let columns = graph.input(id, 0).schema.fields().iter();
-        columns.fold(node.detail.clone(), |detail, field| detail.replace(field.name(), "_")).to_uppercase().matches(text).count()
+        columns
+            .fold(node.detail.clone(), |detail, field| detail.replace(field.name(), "_"))
+            .to_uppercase()
+            .matches(text)
+            .count()
     };
     calculations.map(count).sum()
 }
@@ -32,8 +37,16 @@ fn equal_sub_plans_run_once() {
 
 #[test]
 fn views_that_each_use_the_last_twice_plan_in_linear_size() {
-    let views = (1..40).map(|n| format!("CREATE VIEW v{n} AS SELECT id + id AS id FROM (SELECT * FROM v{0} UNION ALL SELECT * FROM v{0});", n - 1));
-    let graph = graph(&format!("CREATE VIEW v0 AS SELECT id FROM past; {} SELECT * FROM v39 WHERE id > 0", views.collect::<String>()));
+    let views = (1..40).map(|n| {
+        format!(
+            "CREATE VIEW v{n} AS SELECT id + id AS id FROM (SELECT * FROM v{0} UNION ALL SELECT * FROM v{0});",
+            n - 1
+        )
+    });
+    let graph = graph(&format!(
+        "CREATE VIEW v0 AS SELECT id FROM past; {} SELECT * FROM v39 WHERE id > 0",
+        views.collect::<String>()
+    ));
     assert!(graph.nodes().len() < 100);
 }
 
@@ -52,7 +65,9 @@ fn a_repeated_expression_is_computed_once() {
 
 #[test]
 fn nested_filters_and_projections_are_one_node() {
-    let graph = graph("SELECT p FROM (SELECT price AS p, channel FROM (SELECT * FROM bid WHERE auction > 1)) WHERE channel = 'a'");
+    let graph = graph(
+        "SELECT p FROM (SELECT price AS p, channel FROM (SELECT * FROM bid WHERE auction > 1)) WHERE channel = 'a'",
+    );
     assert_eq!(all!(graph, Calculate).len(), 1);
 }
 
@@ -62,9 +77,11 @@ fn a_condition_that_can_fail_stays_behind_its_guard() {
         let details = graph(query).nodes().iter().map(|node| node.detail.clone()).collect::<Vec<_>>();
         ["bid.price <> 0", "> 7", "ON "].map(|text| details.iter().position(|detail| detail.contains(text)))
     };
-    let [guard, division, _] = filters("SELECT auction FROM (SELECT * FROM bid WHERE price <> 0) WHERE auction / price > 7");
+    let [guard, division, _] =
+        filters("SELECT auction FROM (SELECT * FROM bid WHERE price <> 0) WHERE auction / price > 7");
     assert!(guard.is_some() && guard < division);
-    let [guard, division, join] = filters("SELECT label FROM bid JOIN labels ON id = auction WHERE auction / price > 7 AND price <> 0");
+    let [guard, division, join] =
+        filters("SELECT label FROM bid JOIN labels ON id = auction WHERE auction / price > 7 AND price <> 0");
     assert!(guard.is_some() && guard < join && join < division);
 }
 
@@ -78,7 +95,9 @@ fn a_filter_on_the_padded_side_makes_an_outer_join_inner() {
 #[test]
 fn a_filter_on_a_rank_makes_a_top_n_of_the_columns_used() {
     let ranked = "(SELECT *, ROW_NUMBER() OVER (PARTITION BY auction ORDER BY price DESC) AS place FROM bid)";
-    for (condition, last, numbered) in [("place <= 3", 3, false), ("4 > place", 3, false), ("place = 2", 2, true), ("place BETWEEN 2 AND 5", 5, true)] {
+    for (condition, last, numbered) in
+        [("place <= 3", 3, false), ("4 > place", 3, false), ("place = 2", 2, true), ("place BETWEEN 2 AND 5", 5, true)]
+    {
         let rank = all!(graph(&format!("SELECT channel FROM {ranked} WHERE {condition}")), Rank).remove(0);
         assert_eq!((rank.last, rank.numbered, rank.output.len(), rank.emit), (Some(last), numbered, 1, Emit::Updating));
     }
@@ -104,7 +123,8 @@ fn batch_mode_emits_only_final_rows() {
 
 #[test]
 fn a_bounded_changelog_is_consolidated_in_batch_mode() {
-    let table = "CREATE TABLE log (id INT) WITH ('connector' = 'filesystem', 'path' = 'log', 'format' = 'debezium-json');";
+    let table =
+        "CREATE TABLE log (id INT) WITH ('connector' = 'filesystem', 'path' = 'log', 'format' = 'debezium-json');";
     let graph = graph(&format!("{table} SELECT * FROM log"));
     assert_eq!(all!(graph, Rank)[0].emit, Emit::Final { closes_with: None });
     assert!(graph.nodes()[1..].iter().all(|node| node.output.append_only));

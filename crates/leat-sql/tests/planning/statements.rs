@@ -19,7 +19,11 @@ fn settings_reach_the_plan() {
 fn all_inserts_are_one_job() {
     let inserts = "INSERT INTO counts (id) SELECT id FROM past; INSERT INTO labels SELECT id, 'a' FROM past; \
                    INSERT INTO counts SELECT id, amount FROM past;";
-    for script in [inserts.to_owned(), format!("EXECUTE STATEMENT SET BEGIN {inserts} END;"), format!("BEGIN STATEMENT SET; {inserts} END")] {
+    for script in [
+        inserts.to_owned(),
+        format!("EXECUTE STATEMENT SET BEGIN {inserts} END;"),
+        format!("BEGIN STATEMENT SET; {inserts} END"),
+    ] {
         let plan = plan(&script);
         assert_eq!(plan.written_tables, ["counts", "labels"]);
         assert_eq!((all!(plan.graph, Read).len(), all!(plan.graph, Write).len()), (1, 2));
@@ -60,7 +64,10 @@ fn every_nexmark_query_is_planned_with_one_read_of_each_table() {
         ("bid", "auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING"),
         ("person", "id BIGINT, name STRING, city STRING, state STRING"),
         ("side", "id BIGINT, label STRING"),
-        ("auction", "id BIGINT, item STRING, description STRING, initial_bid BIGINT, reserve BIGINT, expires TIMESTAMP(3), seller BIGINT, category BIGINT"),
+        (
+            "auction",
+            "id BIGINT, item STRING, description STRING, initial_bid BIGINT, reserve BIGINT, expires TIMESTAMP(3), seller BIGINT, category BIGINT",
+        ),
     ];
     let tables = columns.map(|(name, columns)| {
         format!(
@@ -68,7 +75,8 @@ fn every_nexmark_query_is_planned_with_one_read_of_each_table() {
              WITH ('connector' = 'filesystem', 'path' = '{name}', 'format' = 'json');"
         )
     });
-    let queries: Vec<_> = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../bench/nexmark/queries").read_dir().unwrap().collect();
+    let queries: Vec<_> =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../bench/nexmark/queries").read_dir().unwrap().collect();
     assert_eq!(queries.len(), 20);
     for file in queries {
         let text = std::fs::read_to_string(file.unwrap().path()).unwrap();

@@ -8,9 +8,9 @@ use crate::{TUMBLE, all, graph, is_append_only};
 fn closing_leads(graph: &Graph) -> Vec<Option<i64>> {
     let lead = |(id, node): (usize, &leat_engine::graph::Node)| match &node.operator {
         Operator::Aggregate(aggregate) => Some(match aggregate.grouping {
-            Grouping::Final { closes_with: Some(time) } | Grouping::Sliced { time, .. } | Grouping::Session { time, .. } => {
-                graph.input(id, 0).lead(time)
-            }
+            Grouping::Final { closes_with: Some(time) }
+            | Grouping::Sliced { time, .. }
+            | Grouping::Session { time, .. } => graph.input(id, 0).lead(time),
             _ => None,
         }),
         _ => None,
@@ -22,7 +22,8 @@ fn closing_leads(graph: &Graph) -> Vec<Option<i64>> {
 fn a_tumbling_window_is_one_key_that_the_watermark_closes() {
     for query in [
         format!("SELECT window_start, COUNT(*) FROM {TUMBLE} GROUP BY window_start, window_end, window_time"),
-        "SELECT TUMBLE_START(ts, INTERVAL '10' SECOND), COUNT(*) FROM bid GROUP BY TUMBLE(ts, INTERVAL '10' SECOND)".to_owned(),
+        "SELECT TUMBLE_START(ts, INTERVAL '10' SECOND), COUNT(*) FROM bid GROUP BY TUMBLE(ts, INTERVAL '10' SECOND)"
+            .to_owned(),
     ] {
         let graph = graph(&query);
         assert!(matches!(all!(graph, Read)[0].time, Some(SourceTime::Event { column: 0, delay: 4000, .. })));
@@ -33,10 +34,14 @@ fn a_tumbling_window_is_one_key_that_the_watermark_closes() {
 
 #[test]
 fn cascaded_windows_close_with_the_windows_that_feed_them() {
-    let first = format!("CREATE VIEW v AS SELECT window_end AS e, window_time AS t, auction FROM {TUMBLE} GROUP BY window_end, window_time, auction;");
+    let first = format!(
+        "CREATE VIEW v AS SELECT window_end AS e, window_time AS t, auction FROM {TUMBLE} GROUP BY window_end, window_time, auction;"
+    );
     let by_end = graph(&format!("{first} SELECT COUNT(*) FROM v GROUP BY e"));
     assert_eq!(closing_leads(&by_end), [Some(1), Some(0)]);
-    let by_time = graph(&format!("{first} SELECT COUNT(*) FROM HOP(TABLE v, DESCRIPTOR(t), INTERVAL '1' MINUTE, INTERVAL '2' MINUTE) GROUP BY window_end"));
+    let by_time = graph(&format!(
+        "{first} SELECT COUNT(*) FROM HOP(TABLE v, DESCRIPTOR(t), INTERVAL '1' MINUTE, INTERVAL '2' MINUTE) GROUP BY window_end"
+    ));
     assert_eq!(closing_leads(&by_time), [Some(1), Some(-1)]);
 }
 
@@ -55,7 +60,9 @@ fn hopping_windows_are_sliced_unless_a_call_reads_their_columns() {
 #[test]
 fn a_filter_after_session_does_not_change_the_sessions() {
     let sessions = "TABLE(SESSION(TABLE bid PARTITION BY (auction, channel), DESCRIPTOR(ts), INTERVAL '5' SECOND))";
-    let graph = graph(&format!("SELECT SUM(price) FROM {sessions} WHERE price > 3 GROUP BY channel, auction, window_start, window_end"));
+    let graph = graph(&format!(
+        "SELECT SUM(price) FROM {sessions} WHERE price > 3 GROUP BY channel, auction, window_start, window_end"
+    ));
     let aggregate = all!(graph, Aggregate).remove(0);
     assert!(matches!(aggregate.grouping, Grouping::Session { gap: 5000, .. }));
     assert!(aggregate.calls.iter().all(|call| call.filter.is_some()));
@@ -64,50 +71,71 @@ fn a_filter_after_session_does_not_change_the_sessions() {
 #[test]
 fn output_is_append_only_wherever_time_allows() {
     let auctions = "TABLE(TUMBLE(TABLE auction, DESCRIPTOR(ts), INTERVAL '10' SECOND))";
-    let first = |order| format!("SELECT price FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY auction ORDER BY {order}) AS n FROM bid) WHERE n = 1");
+    let first = |order| {
+        format!(
+            "SELECT price FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY auction ORDER BY {order}) AS n FROM bid) WHERE n = 1"
+        )
+    };
     let interval = "a.id = b.auction AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' HOUR";
     for query in [
         "SELECT DISTINCT channel FROM bid".to_owned(),
         first("ts"),
         first("pt"),
-        format!("SELECT price FROM (SELECT *, RANK() OVER (PARTITION BY window_start, window_end ORDER BY price) AS n FROM {TUMBLE}) WHERE n < 4"),
-        format!("SELECT price FROM {TUMBLE} b FULL JOIN {auctions} a ON a.window_start = b.window_start AND a.window_end = b.window_end"),
+        format!(
+            "SELECT price FROM (SELECT *, RANK() OVER (PARTITION BY window_start, window_end ORDER BY price) AS n FROM {TUMBLE}) WHERE n < 4"
+        ),
+        format!(
+            "SELECT price FROM {TUMBLE} b FULL JOIN {auctions} a ON a.window_start = b.window_start AND a.window_end = b.window_end"
+        ),
         format!("SELECT price FROM auction a LEFT JOIN bid b ON {interval}"),
         format!("SELECT id FROM auction a WHERE NOT EXISTS (SELECT * FROM bid b WHERE {interval})"),
         "SELECT price FROM bid WHERE auction IN (SELECT id FROM auction)".to_owned(),
     ] {
         assert!(is_append_only(&query), "{query}");
     }
-    for query in [first("ts DESC"), first("price"), "SELECT price FROM auction LEFT JOIN bid ON id = auction".to_owned()] {
+    for query in
+        [first("ts DESC"), first("price"), "SELECT price FROM auction LEFT JOIN bid ON id = auction".to_owned()]
+    {
         assert!(!is_append_only(&query), "{query}");
     }
 }
 
 #[test]
 fn processing_time_orders_by_arrival() {
-    let last = graph("SELECT price FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY auction ORDER BY pt DESC) AS n FROM bid) WHERE n = 1");
+    let last = graph(
+        "SELECT price FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY auction ORDER BY pt DESC) AS n FROM bid) WHERE n = 1",
+    );
     let rank = all!(last, Rank).remove(0);
-    assert!(rank.order.is_empty() && rank.newest_first && rank.emit == Emit::Updating && !all!(last, Read)[0].stamps_rows);
+    assert!(
+        rank.order.is_empty() && rank.newest_first && rank.emit == Emit::Updating && !all!(last, Read)[0].stamps_rows
+    );
     let over = all!(graph("SELECT SUM(amount) OVER (ORDER BY PROCTIME()) FROM past"), Over).remove(0);
     assert!(over.presorted && over.frame == Frame::Rows(None));
 }
 
 #[test]
 fn a_table_is_read_once_for_each_clock() {
-    let count = |time| format!("SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE bid, DESCRIPTOR({time}), INTERVAL '1' SECOND)) GROUP BY window_end");
-    let reads = all!(graph(&format!("{} UNION ALL {} UNION ALL SELECT price FROM bid", count("ts"), count("pt"))), Read);
+    let count = |time| {
+        format!(
+            "SELECT COUNT(*) FROM TABLE(TUMBLE(TABLE bid, DESCRIPTOR({time}), INTERVAL '1' SECOND)) GROUP BY window_end"
+        )
+    };
+    let reads =
+        all!(graph(&format!("{} UNION ALL {} UNION ALL SELECT price FROM bid", count("ts"), count("pt"))), Read);
     let times: Vec<_> = reads.iter().map(|read| read.time.clone()).collect();
     assert!(matches!(times[..], [Some(SourceTime::Event { .. }), Some(SourceTime::Processing)]));
 }
 
 #[test]
 fn any_comparison_of_times_bounds_a_join() {
-    let graph = graph("SELECT price FROM auction a JOIN bid b ON a.id = b.auction WHERE b.ts BETWEEN a.ts AND a.expires");
+    let graph =
+        graph("SELECT price FROM auction a JOIN bid b ON a.id = b.auction WHERE b.ts BETWEEN a.ts AND a.expires");
     let id = graph.nodes().iter().position(|node| matches!(node.operator, Operator::Join(_))).unwrap();
     let sides = all!(graph, Join).remove(0).sides;
     let named = |port: usize| {
         let side = &sides[port];
-        [side.time, side.earliest, side.latest].map(|column| column.map(|at| graph.input(id, port).schema.field(at).name().as_str()))
+        [side.time, side.earliest, side.latest]
+            .map(|column| column.map(|at| graph.input(id, port).schema.field(at).name().as_str()))
     };
     assert_eq!(named(0), [Some("auction.ts"), Some("auction.ts"), Some("auction.expires")]);
     assert_eq!(named(1), [Some("bid.ts"), None, Some("bid.ts")]);
@@ -120,13 +148,16 @@ fn any_comparison_of_times_bounds_a_join() {
 #[test]
 fn an_interval_join_holds_back_the_watermark_by_its_span() {
     let joined = "SELECT a.ts FROM auction a JOIN bid b ON a.id = b.auction AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '3' SECOND";
-    let graph = graph(&format!("SELECT COUNT(*) FROM TUMBLE(({joined}), DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY window_end"));
+    let graph = graph(&format!(
+        "SELECT COUNT(*) FROM TUMBLE(({joined}), DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY window_end"
+    ));
     assert_eq!(closing_leads(&graph), [Some(1 - 3000)]);
 }
 
 #[test]
 fn a_cast_makes_a_time_column_plain() {
-    let graph = graph("SELECT price FROM auction a JOIN bid b ON CAST(a.ts AS TIMESTAMP(3)) = CAST(b.ts AS TIMESTAMP(3))");
+    let graph =
+        graph("SELECT price FROM auction a JOIN bid b ON CAST(a.ts AS TIMESTAMP(3)) = CAST(b.ts AS TIMESTAMP(3))");
     assert!(all!(graph, Read).iter().all(|read| read.time.is_none()));
 }
 
