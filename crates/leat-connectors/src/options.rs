@@ -46,7 +46,11 @@ impl<'a> Options<'a> {
 
     /// False unless it is set.
     pub fn flag(&mut self, key: &str) -> Checked<bool> {
-        Ok(self.choice(key, &[("true", true), ("false", false)])?.unwrap_or(false))
+        self.flag_or(key, false)
+    }
+
+    pub fn flag_or(&mut self, key: &str, default: bool) -> Checked<bool> {
+        Ok(self.choice(key, &[("true", true), ("false", false)])?.unwrap_or(default))
     }
 
     pub fn duration(&mut self, key: &str) -> Checked<Option<Duration>> {

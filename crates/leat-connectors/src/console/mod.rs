@@ -3,6 +3,8 @@
 mod print;
 mod result;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
@@ -69,22 +71,21 @@ impl Staged for Output {
 
 pub fn publish(receipt: &[u8]) -> Result<()> {
     let Output { to_standard_error, text } = Output::from_bytes(receipt)?;
-    let written = if to_standard_error { show(io::stderr().lock(), &text) } else { show(io::stdout().lock(), &text) };
-    written.map_err(|error| {
-        let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Io };
-        Error::new(kind, format_args!("cannot write the results: {error}"))
-    })
+    if to_standard_error {
+        show(io::stderr().lock(), io::stderr().is_terminal(), &text)
+    } else {
+        show(io::stdout().lock(), io::stdout().is_terminal(), &text)
+    }
 }
 
 /// A pipe or a file gets exact values, and a terminal no control character but newlines.
-fn show(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
-    if stream.is_terminal() {
-        let lines: Vec<String> = text.split('\n').map(|line| printable(line.to_owned())).collect();
-        stream.write_all(lines.join("\n").as_bytes())?;
-    } else {
-        stream.write_all(text.as_bytes())?;
-    }
-    stream.flush()
+fn show(mut stream: impl Write, is_terminal: bool, text: &str) -> Result<()> {
+    let escaped =
+        is_terminal.then(|| text.split('\n').map(|line| printable(line.to_owned())).collect::<Vec<_>>().join("\n"));
+    stream.write_all(escaped.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stream.flush()).map_err(|error| {
+        let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Io };
+        Error::new(kind, format_args!("cannot write the results: {error}"))
+    })
 }
 
 /// Spells control characters as JSON does.

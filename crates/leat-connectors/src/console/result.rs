@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use leat_core::arrow::array::{ArrayRef, StringViewArray, UInt32Array};
+use leat_core::arrow::array::{ArrayRef, StringViewArray};
 use leat_core::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use leat_core::{Append, Batch, EpochEnd, Result, Sink, SinkWriter, Staged};
 
 use super::table::TableWriter;
 use super::{Console, Lines, op};
 use crate::ResultFormat;
-use crate::format::changes;
+use crate::format::csv::CsvEncoder;
 use crate::format::json::Json;
+use crate::format::{changes, unweighted};
 
 /// The sink that shows the result of a bare `SELECT` on standard output.
 ///
@@ -20,8 +21,11 @@ pub fn result_sink(schema: SchemaRef, format: ResultFormat, updating: bool, boun
     let open = move || -> Box<dyn SinkWriter> {
         let writer = match format {
             ResultFormat::Table => Box::new(TableWriter::new(&fields, bounded)),
-            ResultFormat::Json | ResultFormat::Csv => {
-                Lines::writer(Json::default().encoder(fields.clone()), String::new(), false)
+            ResultFormat::Json => Lines::writer(Json::default().encoder(fields.clone()), String::new(), false),
+            ResultFormat::Csv => {
+                let encoder = CsvEncoder::for_results(&fields);
+                let header = encoder.header().to_owned();
+                Lines::writer(Arc::new(encoder), header, false)
             }
         };
         if updating { Box::new(WithOp { schema: Arc::new(Schema::new(fields.clone())), writer }) } else { writer }
@@ -45,11 +49,11 @@ struct WithOp {
 
 impl SinkWriter for WithOp {
     fn encode(&self, batch: Batch) -> Result<Append<'_>> {
-        let rows: UInt32Array = changes(&batch).map(|(row, _)| row as u32).collect();
+        let rows = unweighted(&batch)?.rows;
         let ops: ArrayRef =
             Arc::new(StringViewArray::from_iter_values(changes(&batch).map(|(_, retracts)| op(retracts))));
-        let columns = [&[ops], batch.take(&rows)?.rows.columns()].concat();
-        self.writer.encode(Batch::new(self.schema.clone(), columns, rows.len())?)
+        let columns = [&[ops], rows.columns()].concat();
+        self.writer.encode(Batch::new(self.schema.clone(), columns, rows.num_rows())?)
     }
 
     fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>> {

@@ -14,6 +14,8 @@ use leat_core::{Error, Result};
 use super::scalars::{parse_boolean, parse_bytes, parse_float, parse_integer, refuse, type_name};
 use super::views::Views;
 
+pub(super) const NOT_NULL: &str = "there is no value, but it is declared NOT NULL";
+
 pub struct Builder {
     pub field: FieldRef,
     /// Whoever adds to `values` adds to this too.
@@ -99,7 +101,7 @@ impl Builder {
 
     pub fn push_null(&mut self) -> Result<()> {
         if !self.field.is_nullable() {
-            return Err(Error::data("there is no value, but it is declared NOT NULL"));
+            return Err(Error::data(NOT_NULL));
         }
         self.resize(self.len + 1);
         Ok(())

@@ -1,20 +1,28 @@
 //! How rows look as bytes. Nothing here knows where the bytes are kept.
 
 mod builder;
+mod conform;
+pub mod csv;
 mod decoder;
 pub mod json;
+pub mod parquet;
 mod render;
 mod scalars;
+mod scan;
 mod views;
 
+use leat_core::arrow::array::UInt32Array;
 use leat_core::{Batch, Result};
 
 pub use builder::Builder;
+pub use conform::{conform, find_field};
 pub use decoder::{Decoder, Fault, Opening, Rows};
 pub use render::{Style, readable_writer, scalar_writer, write_joined};
 
 use crate::options::{Checked, Options};
+use csv::Csv;
 use json::{Debezium, Json};
+use parquet::Parquet;
 
 /// The value of the `format` option, with the options that go with it.
 #[derive(Clone)]
@@ -28,12 +36,16 @@ pub struct Format {
 pub enum Syntax {
     Json(Json),
     Debezium(Debezium),
+    Csv(Csv),
+    Parquet(Parquet),
 }
 
 type Parse = fn(&mut Options<'_>) -> Checked<Syntax>;
 
-const FORMATS: [(&str, Parse); 2] = [
+const FORMATS: [(&str, Parse); 4] = [
     ("json", |options| Json::parse(options).map(Syntax::Json)),
+    ("csv", |options| Csv::parse(options).map(Syntax::Csv)),
+    ("parquet", |options| Parquet::parse(options).map(Syntax::Parquet)),
     ("debezium-json", |options| Debezium::parse(options).map(Syntax::Debezium)),
 ];
 
@@ -68,4 +80,13 @@ pub fn changes(batch: &Batch) -> impl Iterator<Item = (usize, bool)> {
         let weight = batch.weight(row);
         std::iter::repeat_n((row, weight < 0), weight.unsigned_abs() as usize)
     })
+}
+
+/// The rows of [`changes`], without their weights.
+pub fn unweighted(batch: &Batch) -> Result<Batch> {
+    if batch.weights.is_none() {
+        return Ok(batch.clone());
+    }
+    let rows: UInt32Array = changes(batch).map(|(row, _)| row as u32).collect();
+    Ok(batch.take(&rows)?.rows.into())
 }

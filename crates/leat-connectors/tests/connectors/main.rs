@@ -1,6 +1,12 @@
 //! The connectors and formats, through the traits that the engine uses.
 #![cfg(test)]
 
+mod csv;
 mod debezium;
+mod file_sink;
+mod file_source;
 mod harness;
 mod json;
+mod json_fuzz;
+mod options;
+mod parquet;

@@ -39,7 +39,7 @@ impl Cutter for Lines {
         let Some((end, bytes)) = self.find_end(&file, start)? else { return Ok(None) };
         let block =
             Block { file, range: start..end, bytes, decoder: self.decoder.clone(), numbers: self.numbers.clone() };
-        Ok(Some((Box::new(block), Mark { bytes: end, rows: 0 })))
+        Ok(Some((Box::new(block), Mark { bytes: end, ..Mark::default() })))
     }
 }
 

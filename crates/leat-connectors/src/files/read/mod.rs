@@ -3,13 +3,14 @@
 mod layout;
 mod lines;
 mod numbering;
+mod parquet;
 mod tracked;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::arrow::datatypes::SchemaRef;
+use leat_core::arrow::datatypes::{Fields, SchemaRef};
 use leat_core::{Error, Result, Source, Split, SplitReader};
 
 pub use layout::Metadata;
@@ -20,6 +21,7 @@ use crate::format::{Decoder, Syntax};
 use crate::{Column, Table};
 use layout::Layout;
 use lines::Lines;
+use parquet::RowGroups;
 use tracked::Tracked;
 
 pub struct FileSource {
@@ -32,15 +34,19 @@ pub struct FileSource {
 
 enum Contents {
     Lines(Arc<dyn Decoder>),
+    Parquet { stored: Fields, wanted: Fields },
 }
 
 impl FileSource {
     pub fn new(files: Files, table: &Table, columns: &[Column]) -> Result<Self> {
+        let stored = files.partitioning.stored_fields(table);
         let (layout, wanted) = Layout::new(table, files.partitioning, columns)?;
         let is_changelog = files.format.is_changelog();
         let contents = match files.format.syntax {
             Syntax::Json(json) => Contents::Lines(json.decoder(wanted)),
             Syntax::Debezium(debezium) => Contents::Lines(debezium.decoder(wanted)),
+            Syntax::Csv(csv) => Contents::Lines(csv.decoder(&stored, wanted)?),
+            Syntax::Parquet(_) => Contents::Parquet { stored, wanted },
         };
         Ok(Self {
             path: files.path,
@@ -83,6 +89,9 @@ impl Source for FileSource {
         let (layout, follows) = (self.layout.clone(), self.monitor_interval.is_some());
         match &self.contents {
             Contents::Lines(decoder) => Tracked::open(split, position, layout, follows, Lines::new(decoder.clone())),
+            Contents::Parquet { stored, wanted } => {
+                Tracked::open(split, position, layout, follows, RowGroups::new(stored.clone(), wanted.clone()))
+            }
         }
     }
 }

@@ -16,12 +16,21 @@ use crate::stored::Stored;
 const CHECKED_BYTES: u64 = 1024;
 
 /// How much of a file has been read.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Mark {
     /// The prefix of the file that must stay as it is.
     pub bytes: u64,
-    /// The rows read from that prefix, in a format that is not read from front to back.
+    /// In a format that is not read from front to back, the rows of that prefix, and how many are still unread.
     pub rows: u64,
+    pub rows_left: u64,
+}
+
+impl Mark {
+    /// How many bytes it is worth.
+    fn progress(self) -> u64 {
+        let unread = (u128::from(self.bytes) * u128::from(self.rows_left)).div_ceil(self.rows.max(1).into());
+        self.bytes.saturating_sub(unread as u64)
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -39,11 +48,6 @@ impl Stored for Position {
 pub trait Cutter: Send + 'static {
     /// Claims the records after `mark`; `None` if there are none now.
     fn cut(&mut self, file: OpenFile, mark: Mark) -> Result<Option<(Box<dyn Chunk>, Mark)>>;
-
-    /// How many of the file's bytes `mark` is worth.
-    fn progress(&self, mark: Mark) -> u64 {
-        mark.bytes
-    }
 }
 
 /// A file of a source, while one chunk of it is cut and decoded.
@@ -83,7 +87,7 @@ impl<C: Cutter> Tracked<C> {
         cutter: C,
     ) -> Result<Box<dyn SplitReader>> {
         let position = position.map(Position::from_bytes).transpose().context(|| &split.id)?.unwrap_or_default();
-        let has_unread = cutter.progress(position.mark) < split.size;
+        let has_unread = position.mark.progress() < split.size;
         let path = split.id.as_str().into();
         Ok(Box::new(Self { path, layout, follows, cutter, position, has_unread, quiet_at: None }))
     }
@@ -111,7 +115,7 @@ impl<C: Cutter> Tracked<C> {
             return Ok(None);
         };
         self.position = Position { mark, checksum: checksum(&input, mark.bytes)? };
-        self.has_unread = self.cutter.progress(mark) < input.stat.size;
+        self.has_unread = mark.progress() < input.stat.size;
         Ok(Some(Box::new(Named { path: self.path.clone(), chunk })))
     }
 
@@ -142,7 +146,7 @@ impl<C: Cutter> SplitReader for Tracked<C> {
     }
 
     fn progress(&self) -> u64 {
-        self.cutter.progress(self.position.mark)
+        self.position.mark.progress()
     }
 }
 

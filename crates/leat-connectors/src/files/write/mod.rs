@@ -2,6 +2,7 @@
 
 mod encoding;
 mod names;
+mod parquet;
 mod receipt;
 mod spool;
 mod writer;
@@ -11,6 +12,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use leat_core::arrow::datatypes::Fields;
 use leat_core::{Context, Error, Result, Sink, SinkContext, SinkWriter};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -21,9 +23,11 @@ use super::listing::list;
 use super::partition::Partitioning;
 use super::{Files, KIND};
 use crate::Table;
+use crate::format::parquet::Parquet;
 use crate::format::{Encoder, Syntax};
 use encoding::Text;
 use names::{Names, Published};
+use parquet::RowGroups;
 use writer::FileWriter;
 
 pub struct FileSink {
@@ -44,6 +48,7 @@ struct Target {
 
 enum Contents {
     Lines(Arc<dyn Encoder>),
+    Parquet(Parquet, Fields),
 }
 
 impl FileSink {
@@ -60,6 +65,8 @@ impl FileSink {
         let (extension, contents) = match format.syntax {
             Syntax::Json(json) => ("json", Contents::Lines(json.encoder(fields))),
             Syntax::Debezium(debezium) => ("json", Contents::Lines(debezium.encoder(fields)?)),
+            Syntax::Csv(csv) => ("csv", Contents::Lines(csv.encoder(&fields)?)),
+            Syntax::Parquet(parquet) => ("parquet", Contents::Parquet(parquet, fields)),
         };
         Ok(Self { target: Target { folder, extension, partitioning, max_file_bytes, overwrite }, contents })
     }
@@ -85,6 +92,9 @@ impl Sink for FileSink {
         remove_staged(folder, &names).context(|| folder.display())?;
         Ok(match &self.contents {
             Contents::Lines(encoder) => Box::new(FileWriter::new(target, names, Text(encoder.clone()))),
+            Contents::Parquet(parquet, fields) => {
+                Box::new(FileWriter::new(target, names, RowGroups::new(*parquet, fields)))
+            }
         })
     }
 

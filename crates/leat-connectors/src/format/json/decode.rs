@@ -6,7 +6,7 @@ use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::text::quoted;
 
 use super::keys::{Keys, START};
-use super::scan::{plain_string, short_integer};
+use super::shortcuts::{plain_string, short_integer};
 use super::syntax::{Flaw, Parsed, Step, compact, next_item, next_member, peek, skip_space, skip_value, string};
 use crate::format::builder::Values;
 use crate::format::{Builder, Decoder, Fault, Rows};

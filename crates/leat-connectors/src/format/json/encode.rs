@@ -7,7 +7,7 @@ use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::{Batch, Result};
 
 use super::Json;
-use super::scan::plain_text_end;
+use super::shortcuts::plain_text_end;
 use crate::format::render::{Writer, items, or_null};
 use crate::format::{Encoder, changes, scalar_writer, write_joined};
 
@@ -46,7 +46,7 @@ impl Json {
         }))
     }
 
-    fn value_writer(self, array: &dyn Array) -> Result<Writer<'_>> {
+    pub fn value_writer(self, array: &dyn Array) -> Result<Writer<'_>> {
         let value: Writer<'_> = match array.data_type() {
             DataType::Struct(fields) => self.object_writer(fields, array.as_struct().columns())?,
             DataType::List(_) => {

@@ -4,7 +4,7 @@ mod debezium;
 mod decode;
 mod encode;
 mod keys;
-mod scan;
+mod shortcuts;
 mod syntax;
 
 use std::sync::Arc;

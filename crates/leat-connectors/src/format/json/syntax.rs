@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use leat_core::text::quoted;
 
-use super::scan::{plain_string, plain_text_end, short_integer};
+use super::shortcuts::{plain_string, plain_text_end, short_integer};
 
 /// How deep a value that is skipped, or read as a string, may nest.
 const MAX_DEPTH: usize = 128;

@@ -1,0 +1,139 @@
+//! CSV as in RFC 4180. A field that is empty and has no quotes is NULL.
+
+mod decode;
+mod encode;
+mod header;
+mod syntax;
+
+use std::sync::Arc;
+
+use leat_core::arrow::datatypes::{DataType, Fields};
+use leat_core::text::quoted;
+use leat_core::{Error, Result};
+
+pub use encode::CsvEncoder;
+
+use super::{Decoder, Encoder};
+use crate::OptionError;
+use crate::options::{Checked, Options};
+use syntax::Dialect;
+
+#[derive(Clone)]
+pub struct Csv {
+    dialect: Dialect,
+    /// The unquoted text of NULL.
+    null: String,
+    /// Stands between the items of an array or the fields of a row.
+    item_delimiter: String,
+    leniency: Leniency,
+}
+
+/// What reading puts up with.
+#[derive(Clone, Copy, Default)]
+struct Leniency {
+    trims_spaces: bool,
+    empty_is_null: bool,
+    allows_fewer: bool,
+    allows_more: bool,
+    allows_trailing_comma: bool,
+}
+
+impl Leniency {
+    fn parse(options: &mut Options<'_>) -> Checked<Self> {
+        Ok(Self {
+            trims_spaces: options.flag("csv.trim-spaces")?,
+            empty_is_null: options.flag("csv.empty-string-as-null")?,
+            allows_fewer: !options.flag_or("csv.fail-on-missing-columns", true)?,
+            allows_more: options.flag("csv.ignore-trailing-unmappable")?,
+            allows_trailing_comma: options.flag("csv.allow-trailing-comma")?,
+        })
+    }
+}
+
+impl Default for Csv {
+    fn default() -> Self {
+        let dialect = Dialect { delimiter: b',', quote: Some(b'"'), escape: None, has_comments: false };
+        Self { dialect, null: String::new(), item_delimiter: ";".to_owned(), leniency: Leniency::default() }
+    }
+}
+
+impl Csv {
+    pub fn parse(options: &mut Options<'_>) -> Checked<Self> {
+        let usual = Self::default();
+        let quote = options.parsed("csv.quote-character", parse_mark)?;
+        let has_quotes = !options.flag("csv.disable-quote-character")?;
+        if quote.is_some() && !has_quotes {
+            return Err(OptionError::at("csv.quote-character", "'csv.disable-quote-character' is set too"));
+        }
+        let quote = quote.or(usual.dialect.quote).filter(|_| has_quotes);
+        let dialect = Dialect {
+            delimiter: options.parsed("csv.field-delimiter", parse_mark)?.unwrap_or(usual.dialect.delimiter),
+            quote,
+            // A quote is always escaped by another.
+            escape: options.parsed("csv.escape-character", parse_mark)?.filter(|&escape| Some(escape) != quote),
+            has_comments: options.flag("csv.allow-comments")?,
+        };
+        if [dialect.quote, dialect.escape].contains(&Some(dialect.delimiter)) {
+            return Err(OptionError::at("csv.field-delimiter", "it is also the quote or the escape character"));
+        }
+        let null = options.parsed("csv.null-literal", |null| {
+            let line = format!("{null}\n");
+            let field = dialect.field(line.as_bytes(), 0);
+            let is_plain =
+                field.text == (0..null.len()) && field.flaw.is_none() && !dialect.is_comment(line.as_bytes());
+            if is_plain { Ok(null.to_owned()) } else { Err("it must be one field with no quotes") }
+        })?;
+        let item_delimiter = options.parsed("csv.array-element-delimiter", |text| {
+            if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+        })?;
+        options.allow("csv.write-bigdecimal-in-scientific-notation", &["true", "false"])?;
+        Ok(Self {
+            dialect,
+            null: null.unwrap_or(usual.null),
+            item_delimiter: item_delimiter.unwrap_or(usual.item_delimiter),
+            leniency: Leniency::parse(options)?,
+        })
+    }
+
+    /// Decodes the `wanted` ones of the `stored` fields.
+    pub fn decoder(self, stored: &Fields, wanted: Fields) -> Result<Arc<dyn Decoder>> {
+        check_types(&wanted)?;
+        Ok(Arc::new(decode::CsvDecoder::new(self, stored.clone(), wanted)))
+    }
+
+    pub fn encoder(self, fields: &Fields) -> Result<Arc<dyn Encoder>> {
+        check_types(fields)?;
+        Ok(Arc::new(CsvEncoder::new(self, fields)))
+    }
+
+    /// Whether a text stands for NULL in a column of this type.
+    #[inline]
+    fn is_null(&self, text: &str, is_quoted: bool, data_type: &DataType) -> bool {
+        let can_be_empty = || matches!(data_type, DataType::Utf8View | DataType::BinaryView) || data_type.is_nested();
+        (!is_quoted && text == self.null) || (text.is_empty() && !can_be_empty())
+    }
+}
+
+fn check_types(fields: &Fields) -> Result<()> {
+    let fits = |data_type: &DataType| match data_type {
+        DataType::List(item) => !item.data_type().is_nested(),
+        DataType::Struct(fields) => !fields.iter().any(|field| field.data_type().is_nested()),
+        other => !other.is_nested(),
+    };
+    fields.iter().find(|field| !fits(field.data_type())).map_or(Ok(()), |field| {
+        let name = field.name();
+        Err(Error::invalid(format!("csv cannot hold column {name}, a map or nested twice; use json or parquet")))
+    })
+}
+
+/// One ASCII character, perhaps spelt `\t` or `\u0001`.
+fn parse_mark(text: &str) -> Result<u8, String> {
+    let mark = match text.as_bytes() {
+        [mark] => Some(*mark),
+        br"\t" => Some(b'\t'),
+        _ => text.strip_prefix(r"\u").and_then(|digits| u8::from_str_radix(digits, 16).ok()),
+    };
+    mark.filter(|mark| mark.is_ascii() && !mark.is_ascii_alphanumeric() && !b"\r\n".contains(mark)).ok_or_else(|| {
+        format!(r"{} is not one ASCII punctuation or control character, such as ';' or '\t'", quoted(text))
+    })
+}
