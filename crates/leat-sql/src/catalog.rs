@@ -70,7 +70,7 @@ impl Table {
             primary_key,
             options: options.values.clone(),
         };
-        connector.validate().map_err(|error| options.fault(error.key.as_deref(), error.message))?;
+        options.validate(&connector)?;
 
         let mut table = Self {
             connector,
@@ -103,7 +103,7 @@ impl Table {
     }
 
     pub fn reading(&self, columns: &[Column]) -> Result<Reading> {
-        self.connector.reading(columns).map_err(|error| self.options.fault(None, error))
+        self.connector.reading(columns).map_err(|error| self.options.fault(error))
     }
 
     /// `scanned`, with its columns named by position.

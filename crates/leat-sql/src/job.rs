@@ -186,8 +186,10 @@ impl Job<'_> {
     }
 
     fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
-        let path = table.options.values.get("path");
-        let same_data = |read: &Table| read == &**table || path.is_some() && read.options.values.get("path") == path;
+        let path = |table: &Table| table.options.values.get("path").and_then(|path| std::path::absolute(path).ok());
+        let is_within =
+            |read: &Table| path(table).zip(path(read)).is_some_and(|(written, read)| written.starts_with(read));
+        let same_data = |read: &Table| read == &**table || is_within(read);
         if let Some((read, _)) = self.binder.tables_read().find(|(read, _)| same_data(read)) {
             return Err(invalid(format!(
                 "all statements run together, so the script cannot read `{}` while it writes there; \
@@ -196,7 +198,7 @@ impl Job<'_> {
             )));
         }
         let rows = if let [only] = rows.as_slice() { only.clone() } else { self.binder.algebra.union(rows.clone())? };
-        let writing = table.connector.writing(*overwrite).map_err(|error| table.options.fault(None, error))?;
+        let writing = table.connector.writing(*overwrite).map_err(|error| table.options.fault(error))?;
         if !rows.append_only && !writing.takes_updates {
             let batch = if rows.bounded { ", or run in batch mode, which writes only final rows" } else { "" };
             return Err(invalid(format!(

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use datafusion_common::{DataFusionError, Result};
+use leat_connectors::Table;
 use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Span;
 
@@ -20,7 +21,8 @@ pub(crate) struct Options {
     pub values: BTreeMap<String, String>,
     /// The options on one line, free of secrets. It differs if a value does.
     pub description: String,
-    places: BTreeMap<String, Span>,
+    /// The options as the script spells them.
+    written: Vec<Property>,
     /// Each value that was read from the environment, and how the script spelled it.
     hidden: Vec<(String, String)>,
     table: Span,
@@ -28,11 +30,11 @@ pub(crate) struct Options {
 
 impl Options {
     pub fn resolve(table: &Ident, properties: &[Property], environment: Environment) -> Result<Self> {
-        let (mut values, mut places, mut hidden) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        let (mut values, mut hidden) = (BTreeMap::new(), Vec::new());
         let mut shown = Vec::new();
         for Property { key, value } in properties {
             let resolved = expand(value, environment, &mut hidden)?;
-            if places.insert(key.value.clone(), key.span).is_some() {
+            if values.contains_key(&key.value) {
                 return Err(refuse(key.span, format!("the option `{}` is given twice", key.value)));
             }
             shown.push(match (&key.value, &value.value) {
@@ -44,13 +46,31 @@ impl Options {
         }
         shown.sort();
         hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-        Ok(Self { values, description: shown.join(", "), places, hidden, table: table.span })
+        Ok(Self { values, description: shown.join(", "), written: properties.to_vec(), hidden, table: table.span })
     }
 
-    /// A connector's error, placed at the option `key` or else at the table.
-    pub fn fault(&self, key: Option<&str>, cause: impl ToString) -> DataFusionError {
-        let cause = self.hidden.iter().fold(cause.to_string(), |cause, (value, name)| cause.replace(value, name));
-        refuse(key.and_then(|key| self.places.get(key)).copied().unwrap_or(self.table), cause)
+    /// Has the connector check the options. A value from the environment is judged, but not quoted.
+    pub fn validate(&self, table: &Table) -> Result<()> {
+        let Err(error) = table.validate() else { return Ok(()) };
+        let Some(Property { key, value }) =
+            self.written.iter().find(|option| Some(&option.key.value) == error.key.as_ref())
+        else {
+            return Err(self.fault(error.message));
+        };
+        let mut as_written = table.clone();
+        as_written.options.insert(key.value.clone(), value.value.clone());
+        Err(match as_written.validate() {
+            Err(same) if same.key == error.key => refuse(key.span, same.message),
+            _ => refuse(key.span, format!("the value of `{}` is not valid", key.value)),
+        })
+    }
+
+    /// A connector's error, placed at the table.
+    pub fn fault(&self, cause: impl ToString) -> DataFusionError {
+        refuse(
+            self.table,
+            self.hidden.iter().fold(cause.to_string(), |cause, (value, name)| cause.replace(value, name)),
+        )
     }
 }
 

@@ -3,11 +3,13 @@
 use arrow::datatypes::DataType;
 use datafusion_common::{DFSchema, Result};
 use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
-use sqlparser::ast::{self, AccessExpr, Join, JoinConstraint, JoinOperator, Spanned, TableFactor, TableWithJoins};
+use datafusion_expr::{ExprSchemable, LogicalPlanBuilder};
+use sqlparser::ast::{
+    FunctionArg, FunctionArgExpr, Join, JoinConstraint, JoinOperator, Spanned, TableFactor, TableWithJoins,
+};
 
 use super::Marker;
-use super::syntax::unsupported;
+
 use crate::algebra::element_type;
 use crate::error::Locate;
 
@@ -36,13 +38,12 @@ impl RelationPlanner for Unnests {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
-        let TableFactor::UNNEST { alias, array_exprs, with_offset, with_ordinality: numbered, .. } = &relation else {
+        let TableFactor::UNNEST { alias, array_exprs, with_ordinality: numbered, .. } = &relation else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };
         let span = relation.span();
-        unsupported(*with_offset, "WITH OFFSET, unlike WITH ORDINALITY,").at(span)?;
-        unsupported(array_exprs.len() != 1, "UNNEST of several values").at(span)?;
-        let collection = outer_value(&array_exprs[0], context).at(span)?;
+
+        let collection = context.sql_to_expr(array_exprs[0].clone(), &DFSchema::empty()).at(span)?;
         let mut columns = match element_type(&collection.get_type(&DFSchema::empty())?).at(span)? {
             DataType::Struct(fields) => {
                 fields.iter().map(|field| (field.name().clone(), field.data_type().clone())).collect()
@@ -58,19 +59,22 @@ impl RelationPlanner for Unnests {
     }
 }
 
-/// DataFusion finds a field of an outer row's column only if the column is set apart, as in `(t.row).field`.
-fn outer_value(value: &ast::Expr, context: &mut dyn RelationPlannerContext) -> Result<Expr> {
-    let mut planned = context.sql_to_expr(value.clone(), &DFSchema::empty());
-    let ast::Expr::CompoundIdentifier(names) = value else { return planned };
-    for (column, fields) in (1..names.len().min(3)).map(|length| names.split_at(length)) {
-        let root = if let [name] = column {
-            ast::Expr::Identifier(name.clone())
-        } else {
-            ast::Expr::CompoundIdentifier(column.into())
+/// sqlparser takes `UNNEST(…)` in this dialect for a table with arguments.
+pub(super) fn recognize_unnest(factor: &mut TableFactor) {
+    let TableFactor::Table { name, alias, args: Some(arguments), with_ordinality, version: None, sample: None, .. } =
+        factor
+    else {
+        return;
+    };
+    if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(collection))] = arguments.args.as_slice()
+        && name.to_string().eq_ignore_ascii_case("UNNEST")
+    {
+        *factor = TableFactor::UNNEST {
+            alias: alias.take(),
+            array_exprs: vec![collection.clone()],
+            with_offset: false,
+            with_offset_alias: None,
+            with_ordinality: *with_ordinality,
         };
-        let access_chain = fields.iter().map(|field| AccessExpr::Dot(ast::Expr::Identifier(field.clone()))).collect();
-        let access = ast::Expr::CompoundFieldAccess { root: Box::new(ast::Expr::Nested(Box::new(root))), access_chain };
-        planned = planned.or_else(|error| context.sql_to_expr(access, &DFSchema::empty()).map_err(|_| error));
     }
-    planned
 }

@@ -5,9 +5,12 @@
 
 mod blame;
 mod calls;
+mod columns;
+mod depth;
 mod lateral;
 mod provider;
 mod relations;
+mod row_in;
 mod shells;
 mod syntax;
 mod using;
@@ -112,7 +115,7 @@ impl<'a> Binder<'a> {
 
     /// Plans a query. Unless `ordered`, an `ORDER BY` without a limit is dropped.
     pub fn query(&mut self, query: &Query, ordered: bool) -> Result<Bound> {
-        syntax::check_depth(query)?;
+        depth::check(query)?;
         self.nested_query(query.clone(), ordered)
     }
 
@@ -121,7 +124,7 @@ impl<'a> Binder<'a> {
         blame::plan(&query, |mut query| {
             syntax::normalize(self, &mut query)?;
             let plan = SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(Box::new(query)))?;
-            let names = plan.schema().fields().iter().map(|field| syntax::column_name(field.name()));
+            let names = plan.schema().fields().iter().map(|field| columns::given_name(field.name()));
             let names = expr::unique_names(names, |name, nth| format!("{name}{nth}"));
             Ok(Bound { rows: Converter::new(self).relation(&self.scalars().analyze(plan)?, ordered)?, names })
         })
@@ -129,7 +132,7 @@ impl<'a> Binder<'a> {
 
     /// Plans an expression over `fields`.
     pub fn scalar(&self, value: &ast::Expr, fields: &[Field]) -> Result<Expr> {
-        syntax::check_depth(value)?;
+        depth::check(value)?;
         let schema = Arc::new(DFSchema::try_from(Schema::new(fields.to_vec()))?);
         let input =
             Arc::new(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema: schema.clone() }));

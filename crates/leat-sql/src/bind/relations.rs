@@ -2,12 +2,14 @@
 
 use std::ops::ControlFlow;
 
+use arrow::datatypes::DataType;
 use datafusion_common::{DataFusionError, Result};
 use sqlparser::ast::{
-    Expr, FunctionArguments, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor, TableVersion, VisitMut,
-    VisitorMut,
+    AccessExpr, Expr, FunctionArguments, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor, TableVersion,
+    VisitMut, VisitorMut, visit_expressions_mut,
 };
 
+use super::lateral::recognize_unnest;
 use super::syntax::{flow, outcome, unsupported};
 use super::{Binder, Bound, Named};
 use crate::error::{Locate, refuse};
@@ -15,15 +17,23 @@ use crate::script::NO_CATALOGS;
 
 pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
     let names = binder.scope.len();
-    let visited = query.visit(&mut Resolver { binder, scopes: vec![] });
-    binder.scope.truncate(names);
-    outcome(visited)
+    let mut resolver = Resolver { binder, scopes: vec![], tables: vec![], row_columns: vec![] };
+    let visited = query.visit(&mut resolver);
+    resolver.binder.scope.truncate(names);
+    outcome(visited)?;
+    outcome(visit_expressions_mut(query, |expr| {
+        resolver.set_column_apart(expr);
+        ControlFlow::Continue(())
+    }))
 }
 
 struct Resolver<'a, 'b> {
     binder: &'a mut Binder<'b>,
     /// For each query that is being visited, how many names were in scope before it.
     scopes: Vec<usize>,
+    /// The names of the leaves, and of their columns that are rows.
+    tables: Vec<String>,
+    row_columns: Vec<String>,
 }
 
 impl VisitorMut for Resolver<'_, '_> {
@@ -40,6 +50,7 @@ impl VisitorMut for Resolver<'_, '_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        recognize_unnest(factor);
         let span = match &*factor {
             TableFactor::Table { name, .. } => name.span(),
             other => other.span(),
@@ -58,6 +69,22 @@ impl Resolver<'_, '_> {
             self.binder.define(name, Named::View(bound.at(name.span)?));
         }
         Ok(())
+    }
+
+    /// DataFusion finds a field of an outer query's column only in the form `(t.row).field`.
+    fn set_column_apart(&self, expr: &mut Expr) {
+        let Expr::CompoundIdentifier(names) = expr else { return };
+        let (column, fields) = match names.as_slice() {
+            [table, _, _, ..] if self.tables.contains(&table.value) => {
+                (Expr::CompoundIdentifier(names[..2].into()), &names[2..])
+            }
+            [row, fields @ ..] if !self.tables.contains(&row.value) && self.row_columns.contains(&row.value) => {
+                (Expr::Identifier(row.clone()), fields)
+            }
+            _ => return,
+        };
+        let access_chain = fields.iter().map(|field| AccessExpr::Dot(Expr::Identifier(field.clone()))).collect();
+        *expr = Expr::CompoundFieldAccess { root: Box::new(Expr::Nested(Box::new(column))), access_chain };
     }
 
     fn replace(&mut self, factor: &mut TableFactor) -> Result<()> {
@@ -105,6 +132,11 @@ impl Resolver<'_, '_> {
             TableFactor::Function { .. } => return unsupported(true, "LATERAL TABLE"),
             _ => return unsupported(true, "this kind of table expression"),
         };
+        self.tables.extend(alias.iter().map(|alias| alias.name.value.clone()));
+        let row_columns = bound.fields().into_iter().filter(|field| matches!(field.data_type(), DataType::Struct(_)));
+        self.row_columns.extend(row_columns.map(|field| field.name().clone()));
+        // HAVING would take a column with no table for the select list's column of that name.
+        let alias = alias.or_else(|| Some(named(Ident::new(format!("EXPR${}", self.binder.leaves.len())))));
         *factor = TableFactor::Table {
             name: ObjectName::from(Ident::with_span(factor.span(), self.binder.leaves.len().to_string())),
             alias,

@@ -4,20 +4,13 @@ use std::ops::ControlFlow;
 
 use datafusion_common::{DataFusionError, Result};
 use sqlparser::ast::{
-    AccessExpr, Distinct, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, LimitClause, NamedWindowExpr,
-    OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableFactor,
-    TableWithJoins, Value, Visit, VisitMut, Visitor, VisitorMut, WildcardAdditionalOptions,
+    Distinct, Expr, GroupByExpr, JoinConstraint, JoinOperator, LimitClause, NamedWindowExpr, OrderByKind, Query,
+    Select, SelectFlavor, SetExpr, SetOperator, SetQuantifier, Spanned, TableFactor, TableWithJoins, Value, VisitMut,
+    VisitorMut,
 };
-use sqlparser::tokenizer::Span;
 
-use super::{Binder, calls, lateral, using};
+use super::{Binder, calls, columns, lateral, row_in, using};
 use crate::error::{Locate, invalid, refuse};
-
-/// The deepest expression, and the longest chain of joins or set operations.
-const MAX_DEPTH: usize = 500;
-
-/// Separates a column's name from a number that makes it unique for DataFusion.
-const NAME_END: char = '\0';
 
 pub(super) fn flow(result: Result<()>) -> ControlFlow<DataFusionError> {
     result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
@@ -29,50 +22,6 @@ pub(super) fn outcome(flow: ControlFlow<DataFusionError>) -> Result<()> {
 
 pub(super) fn unsupported(present: bool, what: &str) -> Result<()> {
     if present { Err(invalid(format!("{what} is not supported"))) } else { Ok(()) }
-}
-
-/// The name that the query gave to a column of DataFusion's plan.
-pub(super) fn column_name(field: &str) -> &str {
-    field.split(NAME_END).next().unwrap_or(field)
-}
-
-/// Refuses chains such as `a + b + …`, which the parser builds with no recursion and all later steps recurse on.
-pub(super) fn check_depth(syntax: &impl Visit) -> Result<()> {
-    struct Depth(usize);
-    let too_deep = || invalid(format!("more than {MAX_DEPTH} operators, joins or queries are chained or nested here"));
-    impl Visitor for Depth {
-        type Break = Span;
-
-        fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Span> {
-            let mut chain = std::iter::successors(Some(&*query.body), |body| match body {
-                SetExpr::SetOperation { left, .. } => Some(left),
-                _ => None,
-            });
-            if chain.nth(MAX_DEPTH).is_some() { ControlFlow::Break(Span::empty()) } else { ControlFlow::Continue(()) }
-        }
-
-        fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Span> {
-            let tables: usize = select.from.iter().map(|table| 1 + table.joins.len()).sum();
-            if tables > MAX_DEPTH { ControlFlow::Break(select.select_token.0.span) } else { ControlFlow::Continue(()) }
-        }
-
-        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Span> {
-            self.0 += 1;
-            match expr {
-                _ if self.0 <= MAX_DEPTH => ControlFlow::Continue(()),
-                Expr::BinaryOp { right, .. } if matches!(**right, Expr::Identifier(_) | Expr::Value(_)) => {
-                    ControlFlow::Break(right.span())
-                }
-                _ => ControlFlow::Break(Span::empty()),
-            }
-        }
-
-        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Span> {
-            self.0 -= 1;
-            ControlFlow::Continue(())
-        }
-    }
-    syntax.visit(&mut Depth(0)).break_value().map_or(Ok(()), |span| Err(too_deep()).at(span))
 }
 
 pub(super) fn normalize(binder: &Binder, syntax: &mut impl VisitMut) -> Result<()> {
@@ -93,7 +42,10 @@ impl VisitorMut for Normalizer<'_, '_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        flow(calls::normalize(self.0, expr).or_else(|error| Err(error).at(expr.span())))
+        let is_row_in = matches!(expr, Expr::InSubquery { expr, .. } if matches!(**expr, Expr::Tuple(_)));
+        let checked =
+            unsupported(is_row_in, "NOT IN with several columns, or IN with several outside of WHERE … AND …,");
+        flow(checked.and_then(|()| calls::normalize(self.0, expr)).or_else(|error| Err(error).at(expr.span())))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
@@ -164,7 +116,7 @@ fn normalize_select(binder: &Binder, select: &mut Select) -> Result<()> {
         from,
         lateral_views,
         prewhere,
-        selection: _,
+        selection,
         connect_by,
         group_by,
         cluster_by,
@@ -203,9 +155,10 @@ fn normalize_select(binder: &Binder, select: &mut Select) -> Result<()> {
             calls::normalize_frame(binder, window).at(definition.0.span)?;
         }
     }
+    selection.iter_mut().try_for_each(row_in::respell)?;
     lateral::join_to_left(from);
     from.iter().try_for_each(check_joins)?;
-    name_columns(projection)
+    columns::name(projection)
 }
 
 fn check_joins(table: &TableWithJoins) -> Result<()> {
@@ -228,45 +181,6 @@ fn check_joins(table: &TableWithJoins) -> Result<()> {
     })
 }
 
-/// Gives each column Flink's name for it. DataFusion needs those names to differ.
-fn name_columns(items: &mut [SelectItem]) -> Result<()> {
-    let has_wildcard =
-        items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
-    let mut taken = std::collections::HashSet::new();
-    for (index, item) in items.iter_mut().enumerate() {
-        let (expr, mut alias, may_repeat) = match item {
-            SelectItem::ExprWithAlias { expr, alias } => (expr, alias.clone(), false),
-            SelectItem::UnnamedExpr(expr) => {
-                let own = own_name(expr).cloned();
-                (expr, own.unwrap_or_else(|| Ident::new(format!("EXPR${index}"))), has_wildcard)
-            }
-            SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
-                unsupported(*options != WildcardAdditionalOptions::default(), "an option after *")?;
-                continue;
-            }
-            SelectItem::ExprWithAliases { .. } => return unsupported(true, "more than one name for a column"),
-        };
-        if may_repeat || !taken.insert(alias.value.clone()) {
-            alias.value = format!("{}{NAME_END}{index}", alias.value);
-        }
-        *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(Value::Null)), alias };
-    }
-    Ok(())
-}
-
-fn own_name(expr: &Expr) -> Option<&Ident> {
-    match expr {
-        Expr::Identifier(name) => Some(name),
-        Expr::CompoundIdentifier(names) => names.last(),
-        Expr::Nested(inner) => own_name(inner),
-        Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
-            AccessExpr::Dot(field) => own_name(field),
-            AccessExpr::Subscript(_) => None,
-        },
-        _ => None,
-    }
-}
-
 /// Checks what is left of an expression once it is prepared.
 fn check_expr(binder: &Binder, expr: &Expr) -> Result<()> {
     use Expr::*;
@@ -276,32 +190,14 @@ fn check_expr(binder: &Binder, expr: &Expr) -> Result<()> {
         AnyOp { right, .. } | AllOp { right, .. } => {
             unsupported(!matches!(**right, Subquery(_)), "ANY or ALL of an array")
         }
-        InSubquery { expr, .. } => unsupported(matches!(**expr, Tuple(_)), "IN with several columns, unlike EXISTS,"),
-        Identifier(_)
-        | CompoundIdentifier(_)
-        | CompoundFieldAccess { .. }
-        | Nested(_)
-        | TypedString(_)
-        | Interval(_) => Ok(()),
-        IsFalse(_) | IsNotFalse(_) | IsTrue(_) | IsNotTrue(_) | IsNull(_) | IsNotNull(_) | IsUnknown(_)
-        | IsNotUnknown(_) => Ok(()),
-        IsDistinctFrom(..)
-        | IsNotDistinctFrom(..)
-        | InList { .. }
-        | Between { .. }
-        | BinaryOp { .. }
-        | UnaryOp { .. } => Ok(()),
-        Like { .. } | ILike { .. } | SimilarTo { .. } | Case { .. } | Cast { .. } | Exists { .. } | Subquery(_) => {
-            Ok(())
-        }
-        Extract { .. }
-        | Ceil { .. }
-        | Floor { .. }
-        | Position { .. }
-        | Substring { .. }
-        | Trim { .. }
-        | Overlay { .. } => Ok(()),
-        GroupingSets(_) | Cube(_) | Rollup(_) | Tuple(_) | Struct { .. } | Array(_) | Map(_) => Ok(()),
+        IsFalse(_) | IsNotFalse(_) | IsTrue(_) | IsNotTrue(_) | IsUnknown(_) | IsNotUnknown(_) => Ok(()),
+        IsNull(_) | IsNotNull(_) | IsDistinctFrom(..) | IsNotDistinctFrom(..) | InList { .. } => Ok(()),
+        Identifier(_) | CompoundIdentifier(_) | CompoundFieldAccess { .. } | Nested(_) => Ok(()),
+        TypedString(_) | Interval(_) | Tuple(_) | Struct { .. } | Array(_) | Map(_) => Ok(()),
+        Between { .. } | BinaryOp { .. } | UnaryOp { .. } | Case { .. } | Cast { .. } => Ok(()),
+        Like { .. } | ILike { .. } | SimilarTo { .. } | Position { .. } | Substring { .. } => Ok(()),
+        Trim { .. } | Overlay { .. } | Extract { .. } | Ceil { .. } | Floor { .. } => Ok(()),
+        Exists { .. } | InSubquery { .. } | Subquery(_) | GroupingSets(_) | Cube(_) | Rollup(_) => Ok(()),
         _ => unsupported(true, &format!("`{expr}`")),
     }
 }

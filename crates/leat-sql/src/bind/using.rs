@@ -91,9 +91,12 @@ impl RelationPlanner for Merges {
                 JoinType::Full => when(left.clone().is_null(), right.clone()).otherwise(left.clone())?,
                 _ => left.clone(),
             };
-            let (qualifier, name) = left.qualified_name();
-            let is_own = matches!(join.join_type, JoinType::Inner | JoinType::Left);
-            columns.push(if is_own { value.alias_qualified(qualifier, name) } else { value.alias(name) });
+            let (table, name) = match join.join_type {
+                JoinType::Right => right.qualified_name(),
+                JoinType::Full => (Some(MERGED.into()), left.qualified_name().1),
+                _ => left.qualified_name(),
+            };
+            columns.push(value.alias_qualified(table, name));
         }
         let is_joined = |column: &Expr| join.on.iter().any(|(left, right)| left == column || right == column);
         columns.extend(plan.schema().columns().into_iter().map(Expr::Column).filter(|column| !is_joined(column)));

@@ -16,12 +16,25 @@ use crate::error::{Locate, invalid};
 /// Each grouping set is an aggregate of its own.
 const MAX_GROUPING_SETS: usize = 64;
 
+/// The positions in `keys` of each set's members. A plain `GROUP BY` is one set.
+fn grouping_sets(aggregate: &Aggregate, keys: &[&Expr]) -> Result<Vec<Vec<usize>>> {
+    // DataFusion spells out the sets only when it multiplies several.
+    let unit = Expr::GroupingSet(GroupingSet::GroupingSets(vec![vec![]]));
+    let product = enumerate_grouping_sets([aggregate.group_expr.clone(), vec![unit]].concat())?;
+    let members = |set: &Vec<Expr>| (0..keys.len()).filter(|&key| set.contains(keys[key])).collect();
+    match product.as_slice() {
+        [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] if sets.len() <= MAX_GROUPING_SETS => {
+            Ok(sets.iter().map(members).collect())
+        }
+        _ => Err(invalid(format!("GROUP BY can have at most {MAX_GROUPING_SETS} grouping sets"))),
+    }
+}
+
 impl Converter<'_> {
     pub(super) fn aggregate(&self, aggregate: &Aggregate) -> Result<Rel> {
         let schema = aggregate.input.schema();
         let mut rows = self.relation(&aggregate.input, false)?;
-        let groups = enumerate_grouping_sets(aggregate.group_expr.clone())?;
-        let all_keys = grouping_set_to_exprlist(&groups)?;
+        let all_keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
 
         // For each result, its call or else the keys that `GROUPING` asks about.
         let (mut calls, mut results) = (Vec::new(), Vec::new());
@@ -43,16 +56,8 @@ impl Converter<'_> {
         }
         let keys = self.keys(&mut rows, &all_keys, schema)?;
 
-        let (sets, has_id): (Vec<Vec<usize>>, _) = match groups.as_slice() {
-            [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => {
-                let members = |set: &Vec<Expr>| (0..keys.len()).filter(|&key| set.contains(all_keys[key])).collect();
-                (sets.iter().map(members).collect(), true)
-            }
-            _ => (vec![(0..keys.len()).collect()], false),
-        };
-        if sets.len() > MAX_GROUPING_SETS {
-            return Err(invalid(format!("GROUP BY can have at most {MAX_GROUPING_SETS} grouping sets")));
-        }
+        let has_id = aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
+        let sets = grouping_sets(aggregate, &all_keys)?;
         let mut branches = Vec::new();
         for set in sets {
             let grouped =

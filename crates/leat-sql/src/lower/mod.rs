@@ -113,7 +113,13 @@ impl Lowering<'_> {
         let names = output.fields.iter().map(|field| field.name().clone()).collect();
         let node = self.calculate(flow.node, flow.filter, values, Some(names), vec![])?;
         let stream = self.nodes[node].output.clone();
-        self.add(output.name.clone(), &format!("write {}: {}", output.name, output.detail), Operator::Write(output.sink.clone()), vec![node], stream);
+        self.add(
+            output.name.clone(),
+            &format!("write {}: {}", output.name, output.detail),
+            Operator::Write(output.sink.clone()),
+            vec![node],
+            stream,
+        );
         Ok(())
     }
 
@@ -189,7 +195,10 @@ impl Lowering<'_> {
         if window.kind.is_tumbling() {
             let mut flow = self.flow(input, variant.clock)?;
             let time = flow.trace(&time);
-            flow.filter.push(time.clone().is_not_null());
+            // A watermark already keeps NULLs out.
+            if variant.clock.is_none() || input.clock(window.time) != variant.clock {
+                flow.filter.push(time.clone().is_not_null());
+            }
             flow.columns.insert(input.width(), Builtin::WindowEnd(windows).call(vec![time], boundary));
             return Ok(flow);
         }

@@ -23,7 +23,7 @@ impl Lowering<'_> {
         if stamps_rows && !rel.append_only {
             return Err(table
                 .options
-                .fault(None, "a changelog cannot have a processing time, which its retractions would not match"));
+                .fault("a changelog cannot have a processing time, which its retractions would not match"));
         }
         let mut stored = expr::used(event_time.map(|time| &time.value));
         stored.extend(columns.range(..stamp));
@@ -86,7 +86,13 @@ impl Lowering<'_> {
             time: time.map(|(_, time)| time),
             keeps_bad_rows: reading.keeps_bad_rows,
         });
-        self.add(name, &format!("read {}: {detail}; {}", table.name(), table.options.description), operator, vec![], stream);
+        self.add(
+            name,
+            &format!("read {}: {detail}; {}", table.name(), table.options.description),
+            operator,
+            vec![],
+            stream,
+        );
         Ok(flow)
     }
 }

@@ -38,7 +38,10 @@ impl Lowering<'_> {
             keeps_bad_rows: false,
         };
         let name = format!("values {}", digest(&text));
-        Ok(Flow::of(self.add(name, &format!("values {}", expr::shorten(text)), Operator::Read(read), vec![], stream), columns))
+        Ok(Flow::of(
+            self.add(name, &format!("values {}", expr::shorten(text)), Operator::Read(read), vec![], stream),
+            columns,
+        ))
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) enum Statement {
 }
 
 /// `'key' = 'value'`. Each text is kept as an identifier, for its place.
+#[derive(Clone)]
 pub(crate) struct Property {
     pub key: Ident,
     pub value: Ident,

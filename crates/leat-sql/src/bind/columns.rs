@@ -1,0 +1,55 @@
+//! The names of a query's columns.
+
+use std::collections::HashSet;
+
+use datafusion_common::Result;
+use sqlparser::ast::{AccessExpr, Expr, Ident, SelectItem, Value, WildcardAdditionalOptions};
+
+use super::syntax::unsupported;
+
+/// Separates a column's name from a number that makes it unique for DataFusion.
+const NAME_END: char = '\0';
+
+/// The name that the query gave to a column of DataFusion's plan.
+pub(super) fn given_name(field: &str) -> &str {
+    field.split(NAME_END).next().unwrap_or(field)
+}
+
+/// Gives each column Flink's name for it. DataFusion needs those names to differ.
+pub(super) fn name(items: &mut [SelectItem]) -> Result<()> {
+    let has_wildcard =
+        items.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+    let mut taken = HashSet::new();
+    for (index, item) in items.iter_mut().enumerate() {
+        let (expr, mut alias, may_repeat) = match item {
+            SelectItem::ExprWithAlias { expr, alias } => (expr, alias.clone(), false),
+            SelectItem::UnnamedExpr(expr) => {
+                let own = own_name(expr).cloned();
+                (expr, own.unwrap_or_else(|| Ident::new(format!("EXPR${index}"))), has_wildcard)
+            }
+            SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                unsupported(*options != WildcardAdditionalOptions::default(), "an option after *")?;
+                continue;
+            }
+            SelectItem::ExprWithAliases { .. } => return unsupported(true, "more than one name for a column"),
+        };
+        if may_repeat || !taken.insert(alias.value.clone()) {
+            alias.value = format!("{}{NAME_END}{index}", alias.value);
+        }
+        *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(Value::Null)), alias };
+    }
+    Ok(())
+}
+
+fn own_name(expr: &Expr) -> Option<&Ident> {
+    match expr {
+        Expr::Identifier(name) => Some(name),
+        Expr::CompoundIdentifier(names) => names.last(),
+        Expr::Nested(inner) => own_name(inner),
+        Expr::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
+            AccessExpr::Dot(field) => own_name(field),
+            AccessExpr::Subscript(_) => None,
+        },
+        _ => None,
+    }
+}
