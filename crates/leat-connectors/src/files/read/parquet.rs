@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -135,6 +136,14 @@ struct Slice {
 
 impl Chunk for Slice {
     fn decode(self: Box<Self>) -> Result<Decoded> {
+        // The library panics on a few kinds of damage.
+        let damaged = |_| Err(Error::data(format!("row group {} is damaged", self.group + 1)));
+        catch_unwind(AssertUnwindSafe(|| self.read())).unwrap_or_else(damaged)
+    }
+}
+
+impl Slice {
+    fn read(&self) -> Result<Decoded> {
         let present = self.footer.schema().fields();
         let columns = self.wanted.iter().filter_map(|field| find_field(present, field.name()));
         let batches =
@@ -162,9 +171,7 @@ impl Chunk for Slice {
         }
         Ok(decoded)
     }
-}
 
-impl Slice {
     /// Halves `range` until each bad row stands alone.
     fn convert(&self, records: &Arc<FileRows>, range: Range<u32>, decoded: &mut Decoded) -> Result<()> {
         let offsets = UInt32Array::from_iter_values(range.clone());
