@@ -74,7 +74,7 @@ impl Builder {
     }
 
     /// Adds the scalar that `text` spells.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, text: &str) -> Result<()> {
         let data_type = self.field.data_type();
         match &mut self.values {

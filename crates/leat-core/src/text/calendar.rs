@@ -84,7 +84,7 @@ fn write_digit(out: &mut String, digit: u32) {
 }
 
 /// Days since 1970, if the date exists.
-#[inline]
+#[inline(always)]
 pub(super) fn days(year: u32, month: u32, day: u32) -> Option<i64> {
     const LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     let length = *LENGTHS.get((month as usize).wrapping_sub(1))?;

@@ -36,7 +36,7 @@ impl TimestampText {
     ///
     /// A text with no offset is in the type's zone. A `TIMESTAMP` takes a text with an offset as its
     /// time in UTC. Digits finer than the unit are dropped.
-    #[inline]
+    #[inline(always)]
     pub fn parse(&self, text: &str) -> Result<i64> {
         if self.zone.is_none()
             && let Some((seconds, nanos)) = parse_usual(text.as_bytes())

@@ -24,6 +24,8 @@ use crate::format::unweighted;
 
 /// The size of a row group before it is encoded.
 const GROUP_BYTES: usize = 16 << 20;
+/// What an array costs beside its values, which matters when a batch is split over many partitions.
+const ARRAY_BYTES: usize = 256;
 
 type Columns = Vec<ArrayRef>;
 type Backlog = Arc<Mutex<VecDeque<Weak<Group>>>>;
@@ -104,7 +106,7 @@ impl OutputFile for ParquetFile {
     type Piece = Columns;
 
     fn append(&mut self, columns: Columns) -> Result<()> {
-        self.gathered_bytes += size(&columns);
+        self.gathered_bytes += size(&columns) + columns.len() * ARRAY_BYTES;
         self.gathered.push(columns);
         if self.gathered_bytes >= GROUP_BYTES {
             self.close_group();

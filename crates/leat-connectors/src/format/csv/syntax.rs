@@ -26,6 +26,23 @@ pub struct RawField {
     pub flaw: Option<&'static str>,
 }
 
+pub struct RawFields<'a> {
+    dialect: Dialect,
+    bytes: &'a [u8],
+    next: Option<usize>,
+}
+
+impl Iterator for RawFields<'_> {
+    type Item = RawField;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<RawField> {
+        let field = self.dialect.field(self.bytes, self.next?);
+        self.next = (self.bytes.get(field.end) == Some(&self.dialect.delimiter)).then_some(field.end + 1);
+        Some(field)
+    }
+}
+
 impl Dialect {
     /// The field that starts at `start`. A quote has a meaning only as its first character.
     #[inline(always)]
@@ -54,6 +71,7 @@ impl Dialect {
         RawField { text: start..text_end, is_quoted: false, has_escapes, end, flaw }
     }
 
+    #[inline(always)]
     fn quoted_field(&self, bytes: &[u8], start: usize, quote: u8) -> RawField {
         let (mut at, mut has_escapes) = (start, false);
         let (end, flaw) = loop {
@@ -74,14 +92,8 @@ impl Dialect {
     }
 
     /// The fields of the record that starts at `start`.
-    #[inline(always)]
-    pub fn fields(&self, bytes: &[u8], start: usize) -> impl Iterator<Item = RawField> {
-        let mut next = Some(start);
-        std::iter::from_fn(move || {
-            let field = self.field(bytes, next?);
-            next = (bytes.get(field.end) == Some(&self.delimiter)).then_some(field.end + 1);
-            Some(field)
-        })
+    pub fn fields<'a>(&self, bytes: &'a [u8], start: usize) -> RawFields<'a> {
+        RawFields { dialect: *self, bytes, next: Some(start) }
     }
 
     /// The value of a field whose text is `raw`.
