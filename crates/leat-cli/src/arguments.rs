@@ -22,8 +22,14 @@ pub struct Arguments {
 pub enum Command {
     /// Run a job to its end, or until it is stopped
     Run(Run),
-    /// Show a job's stages, and the state that each keeps
-    Explain(Source),
+    /// Show a job's stages, the state that each keeps, and what an upgrade would keep
+    Explain {
+        #[command(flatten)]
+        source: Source,
+        /// The state folder of the run to compare it with [default: .leat/JOB, if it exists]
+        #[arg(long, value_name = "DIR")]
+        state: Option<PathBuf>,
+    },
     /// Show where a run stands
     Status {
         #[command(flatten)]
@@ -66,6 +72,12 @@ pub struct Run {
     /// The folder for durable state [default: .leat/JOB; none if the script writes no table]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
+    /// The folder for this worker's disposable copy of state [default: `local` in the state folder]
+    #[arg(long, value_name = "DIR")]
+    pub local_dir: Option<PathBuf>,
+    /// The budget for state, caches and queues, such as 2GiB [default: half of the machine's or container's]
+    #[arg(long, value_name = "SIZE", value_parser = budget)]
+    pub memory: Option<usize>,
     /// Start, or go on with, the run of this name
     #[arg(long = "run", value_name = "KEY")]
     pub key: Option<String>,
@@ -75,6 +87,9 @@ pub struct Run {
     /// Let a changed job take over the run's positions and state
     #[arg(long)]
     pub upgrade: bool,
+    /// Let the upgrade lose this state, named as `leat explain` names it
+    #[arg(long = "drop-state", value_name = "NAME", requires = "upgrade")]
+    pub drop_states: Vec<String>,
     /// Read what is there now, commit, and exit with windows open
     #[arg(long)]
     pub catch_up: bool,
@@ -84,6 +99,9 @@ pub struct Run {
     /// The time between commits [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub commit_interval: Option<Duration>,
+    /// The longest time between snapshots of state that is changing [default: 1min]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    pub snapshot_interval: Option<Duration>,
     /// How to show the result of a SELECT [default: table on a terminal, else json]
     #[arg(long)]
     pub format: Option<Format>,
@@ -111,4 +129,9 @@ fn interval(text: &str) -> Result<Duration, String> {
     let interval = leat::text::parse_duration(text).map_err(|error| error.to_string())?;
     let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
     if allowed.contains(&interval) { Ok(interval) } else { Err("it must be from 1 ms to 24 h".to_owned()) }
+}
+
+fn budget(text: &str) -> Result<usize, String> {
+    let bytes = text.parse::<bytesize::ByteSize>()?.as_u64();
+    usize::try_from(bytes).ok().filter(|&bytes| bytes >= 1 << 20).ok_or_else(|| "it must be at least 1MiB".to_owned())
 }

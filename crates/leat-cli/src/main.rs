@@ -31,7 +31,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Run(arguments) => run::run(&arguments),
-        Command::Explain(source) => terminal::print(source.plan(None)?.job.explain()?.trim_end()),
+        Command::Explain { source, state } => steer::explain(&source, state),
         Command::Status { target, json } => steer::status(&target, json),
         Command::Rejects { target, json } => steer::rejects(&target, json),
         Command::Suspend(target) => steer::ask(&target, Request::Suspend),

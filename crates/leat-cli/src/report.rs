@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use indicatif::HumanCount;
-use leat::{Ending, Outcome, Reject, RunStatus, Status, TaskStatus, Totals};
+use indicatif::{DecimalBytes, HumanCount};
+use leat::{Ending, Notice, Outcome, Reject, Restored, RunStatus, Status, TaskStatus, Totals, Upgrade};
 
 pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> String {
     let (seconds, run) = (elapsed.as_secs_f64(), state.map_or(String::new(), |_| format!(" run {}", outcome.run)));
@@ -24,8 +24,34 @@ pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> St
     lines.join("\n")
 }
 
+/// The notices that are worth a line.
+pub fn notice(notice: &Notice) -> Option<String> {
+    Some(match notice {
+        Notice::Resuming(run) => format!("Resuming run {run}."),
+        Notice::StandingBy(worker) => format!("Worker {worker} has this run. Standing by, to take over if it stops."),
+        Notice::Restored(Restored { fetched, reused, commits, took }) => format!(
+            "Restored in {:.2} s: fetched {}, reused {} from the local disk, applied {}.",
+            took.as_secs_f64(),
+            DecimalBytes(*fetched),
+            DecimalBytes(*reused),
+            counted(*commits as u64, "commit"),
+        ),
+        Notice::SkippedSnapshot(cause) => format!("warning: skipping a snapshot: {cause}"),
+        Notice::Repairing(cause) => format!("warning: restoring again: {cause}"),
+        Notice::Saved { .. } => return None,
+    })
+}
+
+pub fn upgrade(upgrade: &Upgrade) -> String {
+    let mut lines = vec![format!("\nAn upgrade of run {} to this job:", upgrade.run)];
+    for (fate, states) in [("kept", &upgrade.kept), ("new", &upgrade.new), ("lost", &upgrade.lost)] {
+        lines.extend(states.iter().map(|state| format!("  {fate:<5} {state}")));
+    }
+    lines.join("\n")
+}
+
 pub fn status(status: &Status) -> String {
-    let Status { job, run, workers, tasks, rows } = status;
+    let Status { job, run, workers, tasks, rows, snapshot_sizes } = status;
     let key = run.key.as_ref().map_or(String::new(), |key| format!(" ({key})"));
     let mut lines =
         vec![format!("Run {}{key} of {job} is {}, after {}.", run.id, run.status, counted(run.commits, "commit"))];
@@ -35,6 +61,7 @@ pub fn status(status: &Status) -> String {
         lines.push("  Its worker is gone; `leat run` resumes it.".to_owned());
     }
     lines.extend(accounts(rows));
+    lines.extend(snapshot_sizes.last().map(|size| format!("  snapshot  {}", DecimalBytes(*size))));
     lines.extend(
         tasks.chunk_by(|a, b| a.operator == b.operator).enumerate().map(|(number, tasks)| stage(number + 1, tasks)),
     );

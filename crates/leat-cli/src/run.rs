@@ -20,7 +20,10 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub fn run(arguments: &arguments::Run) -> Result<()> {
     let started = Instant::now();
     let Planned { job, mut options } = arguments.source.plan(arguments.format)?;
-    options.state = arguments.state.clone().or(options.state);
+    options.state = arguments.state.clone().map(Into::into).or(options.state);
+    (options.local_dir, options.memory) = (arguments.local_dir.clone(), arguments.memory);
+    options.snapshot_interval = arguments.snapshot_interval.unwrap_or(options.snapshot_interval);
+    options.drop_states.clone_from(&arguments.drop_states);
     options.threads = arguments.threads.map_or(options.threads, |threads| threads.get().into());
     options.commit_interval = arguments.commit_interval.unwrap_or(options.commit_interval);
     (options.key, options.new_run) = (arguments.key.clone(), arguments.new_run);
@@ -47,7 +50,7 @@ pub fn run(arguments: &arguments::Run) -> Result<()> {
             }
         }
     })?;
-    terminal::note(&report::summary(&outcome, options.state.as_deref(), started.elapsed()));
+    terminal::note(&report::summary(&outcome, options.state.as_ref().map(|state| &*state.folder), started.elapsed()));
     Ok(())
 }
 
@@ -73,32 +76,30 @@ impl Progress<'_> {
         // Rows on the same terminal would run into the bar. A bounded result comes after its input is read.
         let shows_rows = self.job.prints() || self.job.written_tables().is_empty();
         let rows_are_due = self.job.prints() || !self.job.is_bounded() || activity.done >= activity.size;
-        if shows_rows && rows_are_due && std::io::stdout().is_terminal() {
+        if shows_rows && rows_are_due && activity.restoring.is_none() && std::io::stdout().is_terminal() {
             return self.hide();
         }
-        let template = match self.job.is_bounded() {
-            true => "{wide_bar} {percent:>3}%  {msg}  {decimal_bytes_per_sec}  {eta} left",
-            false => "{spinner} {msg}  {elapsed}",
+        let (template, (done, size)) = match (activity.restoring, self.job.is_bounded()) {
+            (Some(transfer), _) => ("{wide_bar} {percent:>3}%  restoring {decimal_total_bytes}", transfer),
+            (None, true) => {
+                ("{wide_bar} {percent:>3}%  {msg}  {decimal_bytes_per_sec}  {eta} left", (activity.done, activity.size))
+            }
+            (None, false) => ("{spinner} {msg}  {elapsed}", (0, 0)),
         };
-        let style = || ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = self
-            .bar
-            .get_or_insert_with(|| ProgressBar::new(activity.size).with_style(style()).with_position(activity.done));
+        let bar = self.bar.get_or_insert_with(|| ProgressBar::new(size).with_position(done));
+        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
         bar.update(|state| {
-            state.set_len(activity.size);
-            state.set_pos(activity.done);
+            state.set_len(size);
+            state.set_pos(done);
         });
         bar.set_message(format!("{} rows", HumanCount(activity.rows)));
     }
 
     fn tell(&mut self, notice: &Notice) {
-        self.hide();
-        terminal::note(&match notice {
-            Notice::Resuming(run) => format!("Resuming run {run}."),
-            Notice::StandingBy(worker) => {
-                format!("Worker {worker} has this run. Standing by, to take over if it stops.")
-            }
-        });
+        if let Some(text) = report::notice(notice) {
+            self.hide();
+            terminal::note(&text);
+        }
     }
 
     fn hide(&mut self) {

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use leat::{Error, Job, Result, ResultFormat, RunOptions};
+use leat::{Error, Job, Result, ResultFormat, RunOptions, State};
 
 use crate::arguments::{Format, Source, Target};
 
@@ -35,15 +35,15 @@ impl Source {
         let stem =
             self.script.as_ref().and_then(|path| path.file_stem()).map(|stem| stem.to_string_lossy().into_owned());
         let mut options = job.options(stem.as_ref().or(job.written_tables().first()).map_or("query", String::as_str));
-        options.state = (!job.written_tables().is_empty()).then(|| default_state(&options.name));
+        options.state = (!job.written_tables().is_empty()).then(|| default_state(&options.name).into());
         Ok(Planned { job, options })
     }
 }
 
 impl Target {
-    pub fn state(&self) -> Result<PathBuf> {
+    pub fn state(&self) -> Result<State> {
         if let Some(state) = &self.state {
-            return Ok(state.clone());
+            return Ok(state.into());
         }
         let planned = Source { script: self.script.clone(), sql: None }.plan(None)?;
         planned.options.state.ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))

@@ -1,9 +1,20 @@
 //! The commands that look at or steer a run from outside.
 
-use leat::{Error, Request, Result, RunStatus};
+use std::path::PathBuf;
 
-use crate::arguments::Target;
+use leat::{Error, Request, Result, RunStatus, State};
+
+use crate::arguments::{Source, Target};
+use crate::script::Planned;
 use crate::{report, terminal};
+
+pub fn explain(source: &Source, state: Option<PathBuf>) -> Result<()> {
+    let Planned { job, options } = source.plan(None)?;
+    let state = state.map(State::from).or(options.state).filter(|state| state.folder.exists());
+    let upgrade = state.map(|state| job.upgrade(&state)).transpose()?.flatten();
+    terminal::print(job.explain()?.trim_end())?;
+    upgrade.map_or(Ok(()), |upgrade| terminal::print(&report::upgrade(&upgrade)))
+}
 
 pub fn status(target: &Target, json: bool) -> Result<()> {
     let status = leat::admin(&target.state()?)?.status()?;

@@ -6,11 +6,11 @@ use leat_core::Result;
 
 use crate::graph::{Graph, NodeId, Operator, Stream};
 use crate::operators::{self, state_grows};
-use crate::worker::{Layout, default_parallelism};
+use crate::worker::Layout;
 
 /// Describes each stage: its operators, their output, and the state that it keeps.
 pub fn explain(graph: &Graph) -> Result<String> {
-    let layout = Layout::new(graph, graph.parallelism.unwrap_or_else(default_parallelism))?;
+    let layout = Layout::new(graph, graph.keyed_tasks())?;
     let stage_of = |node: NodeId| layout.stages.iter().position(|stage| stage.head == node);
     let is_bounded = graph.reads().all(|read| read.source.poll_interval().is_none());
     let mut lines = Vec::new();
@@ -21,6 +21,7 @@ pub fn explain(graph: &Graph) -> Result<String> {
         lines.push(match (&head.operator, state_grows(graph, stage.head), is_bounded) {
             (Operator::Read(_), ..) => format!("    positions: {}", head.name),
             (_, false, _) => format!("    state: {}; bounded, since the watermark frees it", head.name),
+            _ if graph.expires(stage.head) => format!("    state: {}; bounded by its time to live", head.name),
             (_, true, true) => format!("    state: {}; grows until the input ends", head.name),
             (_, true, false) => format!("    state: {}; unbounded", head.name),
         });
@@ -34,6 +35,8 @@ pub fn explain(graph: &Graph) -> Result<String> {
                 let keys = names(graph.input(node, port), needs.keys.into_iter());
                 let keys = if keys.is_empty() { keys } else { format!(", by {keys}") };
                 lines.push(format!("{indent}{how} to stage {}{keys}", target + 1));
+            } else if matches!(graph.nodes()[node].operator, Operator::LookUp(_)) && port == 1 {
+                continue;
             } else if seen.insert(node) {
                 lines.push(format!("{indent}{}", graph.nodes()[node].detail));
                 let depth = depth + usize::from(graph.consumers(node).count() > 1 || !stack.is_empty());

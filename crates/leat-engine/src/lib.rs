@@ -11,5 +11,9 @@ mod worker;
 
 pub use explain::explain;
 pub use leat_protocol::{Request, RunStatus};
-pub use runs::{Admin, Control, Ending, Notice, Outcome, Publisher, RunOptions, RunSummary, Status, TaskStatus, run};
+pub use leat_state::log::Store;
+pub use runs::{
+    Admin, Control, Ending, Notice, Outcome, Publisher, Restored, RunOptions, RunSummary, State, Status, TaskStatus,
+    Upgrade, run,
+};
 pub use worker::{Activity, Totals};

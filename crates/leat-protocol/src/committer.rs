@@ -9,6 +9,8 @@ pub enum Event {
     Cut,
     /// An epoch was cut, and it changed nothing.
     Idle,
+    /// What the head's record holds beside the head has changed.
+    Amend,
     /// The epoch's files are durable.
     Stored,
     /// The compare-and-set succeeded.
@@ -67,6 +69,7 @@ impl Committer {
             (Event::Idle, None) if self.head.published < committed => {
                 self.propose(Head { published: committed, ..self.head.clone() })
             }
+            (Event::Amend, None) => self.propose(Head { published: committed, ..self.head.clone() }),
             (Event::Idle | Event::Published, None) => Action::Rest,
             (Event::Unclear, Some(proposed)) => self.propose(proposed),
             (Event::Swapped, Some(proposed)) => self.accept(proposed),
@@ -108,7 +111,7 @@ mod tests {
             for _ in 0..random.random_range(1..60) {
                 record.sealed |= random.random_bool(0.02);
                 let event = match action {
-                    Action::Rest => [Event::Cut, Event::Idle].choose(&mut random).unwrap().clone(),
+                    Action::Rest => [Event::Cut, Event::Idle, Event::Amend].choose(&mut random).unwrap().clone(),
                     Action::Store(id) => {
                         assert!(stored.insert(id.sequence), "seed {seed}: a name was used twice");
                         Event::Stored

@@ -1,6 +1,6 @@
 //! The durable record of a run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub struct Run {
     pub request: Option<Request>,
     /// The job and its data, as last seen.
     pub job: JobShape,
+    /// For each state that an upgrade added, the log in which it began.
+    pub additions: BTreeMap<String, String>,
     /// The number of tasks in each keyed stage.
     pub parallelism: usize,
     /// How many logs it has opened.
@@ -61,6 +63,8 @@ pub struct JobShape {
     pub fingerprint: String,
     /// The names of its sources' positions and its operators' state.
     pub states: BTreeSet<String>,
+    /// Whether it keeps tables that a later run could start from.
+    pub has_side_tables: bool,
     /// A hash of the versions of its input.
     pub input: String,
     /// A hash of the output that the run published. It means something once the run is finished.
@@ -90,7 +94,18 @@ impl Run {
     /// A run that no worker has started on.
     pub fn new(id: String, key: Option<String>, parallelism: usize) -> Self {
         let (status, job) = (RunStatus::Suspended, JobShape::default());
-        Self { id, key, status, reason: None, request: None, job, parallelism, starts: 0, owner: None }
+        Self {
+            id,
+            key,
+            status,
+            reason: None,
+            request: None,
+            job,
+            additions: BTreeMap::new(),
+            parallelism,
+            starts: 0,
+            owner: None,
+        }
     }
 
     /// The id of the next log, made unique by `nonce`.
@@ -103,7 +118,20 @@ impl Run {
         // A drain outlives the worker that was asked for it; a suspend is over once that worker is gone.
         let request = self.request.filter(|&request| request == Request::Drain);
         let (status, starts, owner) = (RunStatus::Running, self.starts + 1, Some(log.to_owned()));
-        Self { status, reason: None, request, job, starts, owner, ..self }
+        let added = job
+            .states
+            .difference(&self.job.states)
+            .filter(|_| self.starts > 0)
+            .map(|state| (state.clone(), log.to_owned()));
+        let additions =
+            self.additions.clone().into_iter().filter(|(state, _)| job.states.contains(state)).chain(added).collect();
+        Self { status, reason: None, request, job, additions, starts, owner, ..self }
+    }
+
+    /// Whether what `log` stored for a state still counts. It does not if an upgrade has dropped
+    /// that state since, even if a later one added it again.
+    pub fn still_has(&self, state: &str, log: &str) -> bool {
+        self.job.states.contains(state) && self.additions.get(state).is_none_or(|began| began.as_str() <= log)
     }
 
     /// The run once it has no worker.

@@ -1,5 +1,6 @@
 //! Which run a starting worker belongs to. Only what it asks for and what is on record decide it.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use crate::{JobShape, Run, RunStatus};
@@ -15,6 +16,8 @@ pub struct Intent {
     pub new_run: bool,
     /// Whether a changed job may take over the current run.
     pub upgrade: bool,
+    /// The names of the state that the upgrade may lose.
+    pub may_lose: BTreeSet<String>,
     /// Its job, and the present state of that job's data.
     pub job: JobShape,
     /// Whether every sink replaces the output of earlier runs.
@@ -81,8 +84,15 @@ pub fn decide(current: Option<&Run>, intent: &Intent) -> Decision {
         }
         _ if before.fingerprint == now.fingerprint => Decision::Resume,
         _ if !intent.upgrade => Decision::Refuse(Refusal::NeedsUpgrade),
-        _ if before.states.is_subset(&now.states) => Decision::Resume,
-        _ => Decision::Refuse(Refusal::WouldLose(before.states.difference(&now.states).cloned().collect())),
+        _ => {
+            let lost: Vec<_> = before
+                .states
+                .difference(&now.states)
+                .filter(|state| !intent.may_lose.contains(*state))
+                .cloned()
+                .collect();
+            if lost.is_empty() { Decision::Resume } else { Decision::Refuse(Refusal::WouldLose(lost)) }
+        }
     }
 }
 
@@ -103,7 +113,9 @@ impl Display for Refusal {
                 )
             }
             Self::WouldLose(states) => {
-                write!(f, "the upgrade would lose the state of {}; {START_OVER}", states.join(", and of "))
+                let flags: Vec<_> =
+                    states.iter().map(|state| format!("--drop-state '{}'", state.replace('\'', r"'\''"))).collect();
+                write!(f, "the upgrade would lose state; {} allows that, and {START_OVER}", flags.join(" "))
             }
         }
     }
@@ -137,6 +149,11 @@ mod tests {
             assert_eq!(decision(status, |i| (i.job, i.upgrade) = (job("v2", &["count", "sum"]), true)), Resume);
             let lossy = decision(status, |i| (i.job, i.upgrade) = (job("v2", &["sum"]), true));
             assert_eq!(lossy, Refuse(WouldLose(vec!["count".into()])));
+            assert_eq!(
+                decision(status, |i| (i.job, i.upgrade, i.may_lose) =
+                    (job("v2", &["sum"]), true, ["count".into()].into())),
+                Resume
+            );
         }
     }
 

@@ -1,12 +1,11 @@
 //! A planned job.
 
 use std::num::NonZero;
-use std::path::Path;
 use std::time::Duration;
 
 use leat_sql::{Plan, PlanOptions};
 
-use crate::{Admin, Control, Outcome, Result, ResultFormat, RunOptions};
+use crate::{Admin, Control, Outcome, Result, ResultFormat, RunOptions, State, Upgrade};
 
 /// A job that is ready to run.
 pub struct Job {
@@ -40,18 +39,27 @@ impl Job {
         leat_engine::explain(&self.plan.graph)
     }
 
+    /// What taking over the run in `state` would keep and lose; `None` if that would be no upgrade.
+    pub fn upgrade(&self, state: &State) -> Result<Option<Upgrade>> {
+        admin(state)?.upgrade(&self.plan.graph)
+    }
+
     /// The default options: all cores, a commit each second, and no state folder. The job is
     /// called `name` unless it names itself.
     pub fn options(&self, name: &str) -> RunOptions {
         RunOptions {
             name: self.plan.name.as_deref().unwrap_or(name).to_owned(),
             state: None,
+            local_dir: None,
+            memory: None,
             key: None,
             new_run: false,
             upgrade: false,
+            drop_states: Vec::new(),
             catch_up: false,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             commit_interval: self.plan.commit_interval.unwrap_or(Duration::from_secs(1)),
+            snapshot_interval: Duration::from_secs(60),
             publisher: leat_connectors::publish,
         }
     }
@@ -63,6 +71,6 @@ impl Job {
 }
 
 /// Opens the run in a state folder, to look at it or steer it.
-pub fn admin(state: &Path) -> Result<Admin> {
+pub fn admin(state: &State) -> Result<Admin> {
     Admin::open(state, leat_connectors::publish)
 }

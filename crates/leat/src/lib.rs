@@ -15,6 +15,6 @@ pub use job::{Job, admin};
 pub use leat_connectors::ResultFormat;
 pub use leat_core::{Error, ErrorKind, Place, Reject, RejectKind, Result, text};
 pub use leat_engine::{
-    Activity, Admin, Control, Ending, Notice, Outcome, Request, RunOptions, RunStatus, RunSummary, Status, TaskStatus,
-    Totals,
+    Activity, Admin, Control, Ending, Notice, Outcome, Request, Restored, RunOptions, RunStatus, RunSummary, State,
+    Status, Store, TaskStatus, Totals, Upgrade,
 };

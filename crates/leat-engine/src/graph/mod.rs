@@ -7,17 +7,20 @@
 
 mod aggregate;
 mod join;
+mod look_up;
 mod rank;
 mod stateless;
 mod windows;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use leat_core::Sink;
 
 pub use aggregate::{Aggregate, Call, Frame, Function, Grouping, Over};
 pub use join::{Condition, Join, JoinKind, JoinSide};
+pub use look_up::{LookUp, SideTable};
 pub use rank::{Emit, Rank, Ranking, SortKey};
 pub use stateless::{Calculate, Read, SourceTime, Unnest};
 pub use windows::Windows;
@@ -28,6 +31,9 @@ pub struct Graph {
     nodes: Vec<Node>,
     /// The number of tasks in a keyed stage, if the job chooses it. It is fixed when a run starts.
     pub parallelism: Option<usize>,
+    /// How long state that no watermark frees is kept after it was last written. It changes what operators
+    /// store, so it must be part of the names of the nodes for which [`expires`](Self::expires) is true.
+    pub state_ttl: Option<Duration>,
 }
 
 /// The index of a node in its graph.
@@ -67,6 +73,10 @@ pub enum Operator {
     Over(Over),
     /// Joins two inputs.
     Join(Join),
+    /// Keeps a side input's rows.
+    SideTable(SideTable),
+    /// Joins a stream with a side input.
+    LookUp(LookUp),
     /// Orders, numbers and limits the rows of each partition.
     Rank(Rank),
     /// Writes to a sink.
@@ -82,7 +92,7 @@ pub struct Stream {
     pub append_only: bool,
     /// Columns in which no two live rows agree.
     pub unique_key: Option<Vec<usize>>,
-    /// The columns that have watermarks. Only an append-only stream has any.
+    /// The columns that have watermarks. Only an append-only stream, or a side input, has any.
     pub time_columns: Vec<TimeColumn>,
 }
 
@@ -107,6 +117,13 @@ impl Graph {
         self.nodes.len() - 1
     }
 
+    /// The number of tasks in a keyed stage of a new run. By default there are enough for the
+    /// machine's cores, and for a few more than a small machine has.
+    pub fn keyed_tasks(&self) -> usize {
+        self.parallelism
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, |cores| cores.get()).clamp(8, 128))
+    }
+
     /// The nodes, indexed by [`NodeId`].
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
@@ -118,6 +135,28 @@ impl Graph {
             let ports = candidate.inputs.iter().enumerate().filter(move |(_, input)| **input == node);
             ports.map(move |(port, _)| (consumer, port))
         })
+    }
+
+    /// Whether a time to live applies to a node's state.
+    pub fn expires(&self, node: NodeId) -> bool {
+        self.state_ttl.is_some()
+            && match &self.nodes[node].operator {
+                Operator::Aggregate(spec) => matches!(spec.grouping, Grouping::Updating),
+                Operator::Rank(spec) => !matches!(spec.emit, Emit::Final { .. }),
+                Operator::Over(_) | Operator::Join(_) => true,
+                _ => false,
+            }
+    }
+
+    /// For each node, whether it is a side input or feeds one.
+    pub fn side_nodes(&self) -> Vec<bool> {
+        let mut is_side = vec![false; self.nodes.len()];
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            for (port, &input) in node.inputs.iter().enumerate() {
+                is_side[input] |= is_side[id] || (port == 1 && matches!(node.operator, Operator::LookUp(_)));
+            }
+        }
+        is_side
     }
 
     /// The sources.

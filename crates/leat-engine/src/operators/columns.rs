@@ -23,6 +23,11 @@ impl Columns {
         Self::new(stream, indices.iter().map(|&index| (index, Order::Plain)))
     }
 
+    /// All columns, to be stored.
+    pub fn whole(stream: &Stream) -> Self {
+        Self::new(stream, (0..stream.schema.fields().len()).map(|index| (index, Order::Plain)))
+    }
+
     /// Columns whose bytes sort in the given order.
     pub fn sorted(stream: &Stream, keys: &[SortKey]) -> Self {
         let order = |key: &SortKey| Order::Sorted { descending: key.descending, nulls_first: key.nulls_first };
@@ -50,6 +55,10 @@ pub(crate) struct Deadlines(Option<Int64Array>);
 impl Deadlines {
     pub fn of(batch: &Batch, column: Option<usize>) -> Result<Self> {
         Ok(Self(column.map(|column| time::millis(batch.rows.column(column))).transpose()?))
+    }
+
+    pub fn is_known(&self, row: usize) -> bool {
+        self.0.as_ref().is_some_and(|times| times.is_valid(row))
     }
 
     #[inline]

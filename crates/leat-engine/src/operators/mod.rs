@@ -2,19 +2,23 @@
 
 mod aggregate;
 mod columns;
+mod counted;
 mod join;
+mod look_up;
 mod rank;
 pub(crate) mod stateless;
 mod touched;
 
 use leat_core::{Batch, Result};
-use leat_state::tables::Tables;
+use leat_state::codec::Rows;
+use leat_state::tables::{Expiry, Tables};
 
 pub(crate) use aggregate::{Combiner, Partials};
 pub(crate) use columns::Columns;
+pub(crate) use look_up::{Found, Matcher};
 use touched::Touched;
 
-use crate::graph::{Graph, NodeId, Operator, Windows};
+use crate::graph::{Emit, Graph, Grouping, LookUp, NodeId, Operator, Windows};
 
 /// Takes an operator's output.
 pub(crate) type Out<'a> = &'a mut dyn FnMut(Batch) -> Result<()>;
@@ -49,6 +53,16 @@ pub(crate) trait Keyed: Tables + Send {
     /// between two calls, so all that is left to do must be in the state.
     fn fire(&mut self, watermarks: &[i64], out: Out<'_>) -> Result<bool>;
 
+    /// Drops about a batch of the state that has outlived its time to live, and returns whether more has.
+    fn expire(&mut self, _now: i64, _out: Out<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Finds the side rows for these `rows` of `keys`.
+    fn look_up(&mut self, _keys: &Rows, _rows: &[usize], _found: &mut Found) -> Result<()> {
+        unreachable!("only side tables are looked up in")
+    }
+
     /// Emits the updates that it has held back. Called before each cut.
     fn flush(&mut self, _out: Out<'_>) -> Result<()> {
         Ok(())
@@ -80,6 +94,11 @@ pub(crate) fn needs(graph: &Graph, node: NodeId, port: usize) -> Result<Option<N
         Operator::Over(spec) => aggregate::over::needs(spec),
         Operator::Join(spec) => join::needs(spec, port, [graph.input(node, 0), graph.input(node, 1)]),
         Operator::Rank(spec) => rank::needs(spec),
+        Operator::SideTable(spec) => Needs { keys: spec.keys.clone(), ..Needs::default() },
+        Operator::LookUp(LookUp::AsOf(spec)) => {
+            let (keys, time) = (spec.sides[port].keys.clone(), spec.sides[port].time);
+            Needs { keys, time, takes_late_rows: port == 1, ..Needs::default() }
+        }
         _ => return Ok(None),
     }))
 }
@@ -87,18 +106,23 @@ pub(crate) fn needs(graph: &Graph, node: NodeId, port: usize) -> Result<Option<N
 /// One task's instance of a stateful node.
 pub(crate) fn build(graph: &Graph, node: NodeId) -> Result<Box<dyn Keyed>> {
     let (input, output) = (graph.input(node, 0), &graph.nodes()[node].output);
+    let time_to_live = graph.state_ttl.filter(|_| graph.expires(node));
+    let expiry = || time_to_live.map(|time| Expiry::new(time.as_millis().try_into().unwrap_or(i64::MAX)));
     Ok(match &graph.nodes()[node].operator {
-        Operator::Aggregate(spec) => aggregate::build(spec, input, output)?,
-        Operator::Over(spec) => Box::new(aggregate::over::Frames::new(spec, input, output)?),
-        Operator::Join(spec) => Box::new(join::Joiner::new(spec, [input, graph.input(node, 1)], output)),
-        Operator::Rank(spec) => Box::new(rank::Ranker::new(spec, input, output)),
+        Operator::Aggregate(spec) => aggregate::build(spec, input, output, expiry())?,
+        Operator::Over(spec) => Box::new(aggregate::over::Frames::new(spec, input, output, expiry())?),
+        Operator::Join(spec) => Box::new(join::Joiner::new(spec, [input, graph.input(node, 1)], output, &expiry)),
+        Operator::Rank(spec) => Box::new(rank::Ranker::new(spec, input, output, expiry())),
+        Operator::SideTable(spec) => Box::new(look_up::Table::new(spec, input)),
+        Operator::LookUp(LookUp::AsOf(spec)) => {
+            Box::new(look_up::AsOf::new(spec, [input, graph.input(node, 1)], output))
+        }
         _ => unreachable!("only stateful nodes have keyed tasks"),
     })
 }
 
 /// Whether a node keeps state that its watermark does not free.
 pub(crate) fn state_grows(graph: &Graph, node: NodeId) -> bool {
-    use crate::graph::{Emit, Grouping};
     let timed = |column: Option<usize>| column.is_some_and(|column| graph.input(node, 0).lead(column).is_some());
     match &graph.nodes()[node].operator {
         Operator::Aggregate(spec) => match spec.grouping {
@@ -110,7 +134,7 @@ pub(crate) fn state_grows(graph: &Graph, node: NodeId) -> bool {
         Operator::Join(spec) => {
             !(0..2).all(|side| join::expires(spec, side, [graph.input(node, 0), graph.input(node, 1)]))
         }
-        Operator::Over(_) => true,
+        Operator::Over(_) | Operator::SideTable(_) | Operator::LookUp(_) => true,
         _ => false,
     }
 }

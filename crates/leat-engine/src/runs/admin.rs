@@ -1,16 +1,15 @@
 //! Looks at and steers a run from outside its worker.
 
-use std::path::Path;
-
 use leat_core::{Error, Reject, Result, time};
 use leat_protocol::{Request, Run, RunStatus};
 use serde::Serialize;
 
-use super::Publisher;
 use super::commit_loop::POLL;
-use super::ledger::{Ledger, TaskProgress, View};
+use super::ledger::{Ledger, Standing, TaskProgress, View};
 use super::outbox::Outbox;
+use super::{Publisher, State, choice};
 use crate::Totals;
+use crate::graph::Graph;
 
 /// The current run of a state folder.
 pub struct Admin {
@@ -31,6 +30,21 @@ pub struct Status {
     pub tasks: Vec<TaskStatus>,
     /// What has become of its rows.
     pub rows: Totals,
+    /// The size in bytes of each snapshot that it keeps, oldest first.
+    pub snapshot_sizes: Vec<u64>,
+}
+
+/// What an upgrade would do to the run's state, by name.
+#[derive(Clone, Debug)]
+pub struct Upgrade {
+    /// The run's id.
+    pub run: String,
+    /// What carries over.
+    pub kept: Vec<String>,
+    /// What starts empty.
+    pub new: Vec<String>,
+    /// What the job has no place for.
+    pub lost: Vec<String>,
 }
 
 /// A run's record.
@@ -82,14 +96,14 @@ fn unfinished_run(view: &View) -> Result<Run> {
 
 impl Admin {
     /// Opens a state folder that a job has run in.
-    pub fn open(state: &Path, publisher: Publisher) -> Result<Self> {
+    pub fn open(state: &State, publisher: Publisher) -> Result<Self> {
         Ok(Self { ledger: Ledger::open(state)?, outbox: Outbox { graph: None, fallback: publisher } })
     }
 
     /// The run as it stands.
     pub fn status(&self) -> Result<Status> {
         let view = self.ledger.view()?;
-        let (run, progress) = (run_of(&view)?, view.progress());
+        let (run, Standing { progress, commits, points }) = (run_of(&view)?, view.standing());
         let owner = self.ledger.live_owner(&run)?;
         let task = |TaskProgress { id, state, watermark, waiting_for }| TaskStatus {
             id,
@@ -100,20 +114,32 @@ impl Admin {
             watermark: (watermark != time::START && watermark != time::END).then(|| time::display(watermark)),
             waiting_for,
         };
-        let commits = view.own_logs().map(|log| log.head.committed).sum();
         Ok(Status {
             job: self.ledger.binding.job.clone(),
             run: RunSummary { id: run.id, key: run.key, status: run.status, reason: run.reason, commits },
             workers: self.ledger.coordinator.members()?,
             tasks: progress.tasks.into_iter().map(task).collect(),
             rows: progress.totals,
+            snapshot_sizes: points.snapshots.iter().map(|snapshot| snapshot.size).collect(),
         })
+    }
+
+    /// What running `graph` with an upgrade would do; `None` if the run is over, or is of that very job.
+    pub fn upgrade(&self, graph: &Graph) -> Result<Option<Upgrade>> {
+        let now = choice::shape(graph)?;
+        let run = self.ledger.current()?.filter(|run| !run.status.is_final() && run.job.fingerprint != now.fingerprint);
+        Ok(run.map(|Run { id, job: before, .. }| Upgrade {
+            run: id,
+            kept: before.states.intersection(&now.states).cloned().collect(),
+            new: now.states.difference(&before.states).cloned().collect(),
+            lost: before.states.difference(&now.states).cloned().collect(),
+        }))
     }
 
     /// Visits the run's committed rejects, in order.
     pub fn rejects(&self, mut visit: impl FnMut(Reject) -> Result<()>) -> Result<()> {
         let view = self.ledger.view()?;
-        let (mut found, expected) = (0, view.progress().totals.rejected());
+        let (mut found, expected) = (0, view.standing().progress.totals.rejected());
         for id in self.ledger.location.with_rejects(&run_of(&view)?.id)? {
             if view.own_logs().any(|log| log.head.holds(&id)) {
                 self.ledger.location.rejects(&id)?.into_iter().inspect(|_| found += 1).try_for_each(&mut visit)?;

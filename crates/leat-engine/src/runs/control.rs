@@ -1,8 +1,11 @@
 //! A handle on a job that runs in this process.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use leat_protocol::Request;
+use leat_state::log::Transfer;
 use parking_lot::Mutex;
 
 use crate::Activity;
@@ -15,13 +18,43 @@ pub enum Notice {
     Resuming(String),
     /// Another live worker, with this id, has the run. This one takes over if that one dies.
     StandingBy(String),
+    /// It has restored state.
+    Restored(Restored),
+    /// A snapshot cannot be used, for this reason, so an older restore point is tried.
+    SkippedSnapshot(String),
+    /// Its own copy of state is damaged in this way, so it restores again.
+    Repairing(String),
+    /// It has taken a snapshot.
+    Saved {
+        /// The size of the snapshot's files, in bytes.
+        size: u64,
+        /// How much of that no earlier snapshot had.
+        uploaded: u64,
+    },
 }
+
+/// What a restore took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Restored {
+    /// The bytes that came from the state location.
+    pub fetched: u64,
+    /// The bytes that were on the worker's own disk, and verified.
+    pub reused: u64,
+    /// The commits that were applied after the snapshot.
+    pub commits: usize,
+    /// How long it all took.
+    pub took: Duration,
+}
+
+/// A caller that never takes notices keeps only the last so many.
+const MAX_NOTICES: usize = 1000;
 
 /// Watches and steers one call of [`run`](crate::run), from any thread.
 #[derive(Default)]
 pub struct Control {
     request: Mutex<Option<Request>>,
     notices: Mutex<Vec<Notice>>,
+    transfer: Mutex<Option<Arc<Transfer>>>,
     pub(super) tally: Arc<Tally>,
 }
 
@@ -33,7 +66,10 @@ impl Control {
 
     /// How far the worker has got.
     pub fn activity(&self) -> Activity {
-        self.tally.activity()
+        let progress = |transfer: &Arc<Transfer>| {
+            (transfer.reused.load(Relaxed) + transfer.fetched.load(Relaxed), transfer.needed.load(Relaxed))
+        };
+        Activity { restoring: self.transfer.lock().as_ref().map(progress), ..self.tally.activity() }
     }
 
     /// The notices since the last call.
@@ -46,6 +82,14 @@ impl Control {
     }
 
     pub(super) fn notify(&self, notice: Notice) {
-        self.notices.lock().push(notice);
+        let mut notices = self.notices.lock();
+        if notices.len() == MAX_NOTICES {
+            notices.remove(0);
+        }
+        notices.push(notice);
+    }
+
+    pub(super) fn show_transfer(&self, transfer: Option<Arc<Transfer>>) {
+        *self.transfer.lock() = transfer;
     }
 }

@@ -6,7 +6,7 @@ use leat_protocol::{Action, Committer, Event, Head, Request, Run, RunStatus};
 use leat_state::log::Commit;
 
 use super::kill_points;
-use super::ledger::{Ledger, Log, Progress};
+use super::ledger::{Ledger, Log, Progress, Standing};
 use super::outbox::Outbox;
 
 /// How often a compare-and-set that gets no clear reply is tried.
@@ -17,8 +17,9 @@ pub(super) struct Journal<'a> {
     committer: Committer,
     /// The version of the head's record.
     version: Version,
-    /// The run's progress as of the head.
-    progress: Progress,
+    has_rejects: bool,
+    /// Where the run stands. A change to it goes on record with the next change to the head.
+    pub standing: Standing,
     _membership: Membership,
 }
 
@@ -31,52 +32,74 @@ pub(super) struct Epoch {
 
 impl<'a> Journal<'a> {
     pub fn new(ledger: &'a Ledger, log: Log, version: Version, membership: Membership) -> Self {
-        Self { ledger, committer: Committer::new(log.head), version, progress: log.progress, _membership: membership }
+        Self {
+            ledger,
+            committer: Committer::new(log.head),
+            version,
+            has_rejects: false,
+            standing: log.standing,
+            _membership: membership,
+        }
     }
 
     pub fn head(&self) -> &Head {
         self.committer.head()
     }
 
-    pub fn progress(&self) -> &Progress {
-        &self.progress
-    }
-
     /// Stores, commits and publishes an epoch; with none, notes that the last one is published.
     pub fn commit(&mut self, epoch: Option<Epoch>, outbox: &Outbox<'_>) -> Result<()> {
-        let mut event = if epoch.is_some() { Event::Cut } else { Event::Idle };
-        let Epoch { commit, rejects, progress } = epoch.unwrap_or_else(|| Epoch {
-            commit: Commit::default(),
-            rejects: Vec::new(),
-            progress: self.progress.clone(),
-        });
+        let Some(Epoch { commit, rejects, progress }) = epoch else {
+            return self.drive(Event::Idle, &Commit::default(), &[], None);
+        };
+        let standing = &mut self.standing;
+        (standing.progress, standing.commits) = (progress, standing.commits + 1);
+        standing.points.log_commits += 1;
+        standing.points.log_bytes += commit.tasks.iter().map(|task| task.changes.len() as u64).sum::<u64>();
+        self.has_rejects |= !rejects.is_empty();
+        self.drive(Event::Cut, &commit, &rejects, Some(outbox))
+    }
+
+    /// Puts the run's standing on record, with no commit.
+    pub fn amend(&mut self) -> Result<()> {
+        self.drive(Event::Amend, &Commit::default(), &[], None)
+    }
+
+    fn drive(
+        &mut self,
+        mut event: Event,
+        commit: &Commit,
+        rejects: &[Reject],
+        outbox: Option<&Outbox<'_>>,
+    ) -> Result<()> {
         let mut tries = 0;
         loop {
             event = match self.committer.handle(event) {
                 Action::Store(id) => {
-                    self.ledger.location.write(&id, &commit, &rejects)?;
+                    self.ledger.location.write(&id, commit, rejects)?;
                     kill_points::reached("stored");
                     Event::Stored
                 }
                 Action::Swap(head) => {
                     tries += 1;
-                    match self.swap(Log { head, progress: progress.clone() }) {
+                    match self.swap(self.record(head)) {
                         Err(_) if tries < SWAP_TRIES => Event::Unclear,
                         result => result?,
                     }
                 }
                 Action::Publish(_) => {
                     kill_points::reached("committed");
-                    outbox.publish(&commit.outbox)?;
+                    outbox.map_or(Ok(()), |outbox| outbox.publish(&commit.outbox))?;
                     kill_points::reached("published");
                     Event::Published
                 }
-                Action::Rest => break,
+                Action::Rest => return Ok(()),
                 Action::Stop => return Err(self.superseded(self.ledger.current()?)),
             };
         }
-        self.progress = progress;
-        Ok(())
+    }
+
+    fn record(&self, head: Head) -> Log {
+        Log { head, has_rejects: self.has_rejects, standing: self.standing.clone() }
     }
 
     fn swap(&mut self, log: Log) -> Result<Event> {
@@ -85,6 +108,7 @@ impl<'a> Journal<'a> {
             return Ok(Event::Swapped);
         }
         let found = self.ledger.view()?.logs.into_iter().find(|(found, _)| found.head.log == log.head.log);
+        // A head that looks unchanged is this worker's own earlier try: only a seal changes it otherwise.
         self.version = found.as_ref().map_or(self.version, |(_, version)| *version);
         Ok(Event::Conflict(found.map(|(found, _)| found.head)))
     }
@@ -105,10 +129,7 @@ impl<'a> Journal<'a> {
                 return view.take_over(&change(run));
             }
             let head = Head { published: self.head().committed, sealed: true, ..self.head().clone() };
-            Ok(vec![
-                Log { head, progress: self.progress.clone() }.write(Some(self.version))?,
-                view.write_run(&change(run))?,
-            ])
+            Ok(vec![self.record(head).write(Some(self.version))?, view.write_run(&change(run))?])
         })
     }
 

@@ -3,21 +3,19 @@
 //! ```text
 //! binding          the id that the state location holds too
 //! run/current      the current run
-//! run/log/LOG      a log's head, and the run's progress as of its last commit
+//! run/log/LOG      a log's head, and where the run stood at its last change
 //! retired/KEY      a key whose run was superseded
 //! ```
 
-use std::path::Path;
-
 use leat_coordinator::{Change, Coordinator, Record, Sqlite, Version};
 use leat_core::{Context, Error, Result};
-use leat_protocol::{CommitId, Head, Run};
+use leat_protocol::{Head, Run};
 use leat_state::log::{Binding, Location, Store};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::new_id;
-use super::outbox::Outbox;
+use super::snapshots::RestorePoints;
+use super::{State, new_id};
 use crate::Totals;
 
 const FORMAT: u32 = 1;
@@ -39,7 +37,16 @@ struct Envelope<T> {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Log {
     pub head: Head,
+    pub has_rejects: bool,
+    pub standing: Standing,
+}
+
+/// What each of a run's logs takes over from the one before.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Standing {
     pub progress: Progress,
+    pub commits: u64,
+    pub points: RestorePoints,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,7 +98,7 @@ impl Log {
         write(self.key(), expected, self)
     }
 
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         format!("run/log/{}", self.head.log)
     }
 }
@@ -102,9 +109,9 @@ impl View {
         self.logs.iter().map(|(log, _)| log).filter(|log| self.run.as_ref().is_some_and(|run| run.id == log.head.run))
     }
 
-    /// The current run's progress as of its last commit.
-    pub fn progress(&self) -> Progress {
-        self.own_logs().next_back().map(|log| log.progress.clone()).unwrap_or_default()
+    /// Where the current run stands.
+    pub fn standing(&self) -> Standing {
+        self.own_logs().next_back().map(|log| log.standing.clone()).unwrap_or_default()
     }
 
     pub fn write_run(&self, run: &Run) -> Result<Change> {
@@ -128,11 +135,18 @@ impl View {
 
 impl Ledger {
     /// Opens a state folder, making it for the job `name` if it is new.
-    pub fn create(folder: &Path, name: &str) -> Result<Self> {
+    pub fn create(state: &State, name: &str) -> Result<Self> {
+        let folder = &state.folder;
         std::fs::create_dir_all(folder).context(|| format!("cannot make the state folder {}", folder.display()))?;
-        let (location, coordinator) = (Location::new(Store::folder(folder)?), Box::new(Sqlite::open(folder)?));
+        let (location, coordinator) = (
+            Location::new(state.store.clone().map_or_else(|| Store::folder(folder), Ok)?),
+            Box::new(Sqlite::open(folder)?),
+        );
         // The record is made first, so a file without one means that the coordinator was lost.
         if location.binding()?.is_none() {
+            if !coordinator.read(CURRENT)?.is_empty() && location.binding()?.is_none() {
+                return Err(location.unbound());
+            }
             let proposed = Binding { id: new_id(), job: name.to_owned() };
             coordinator.swap(&[write("binding".to_owned(), None, &proposed)?])?;
             location.bind(&coordinator.read("binding")?.first().map_or(Ok(proposed), decode)?)?;
@@ -147,11 +161,12 @@ impl Ledger {
     }
 
     /// Opens a state folder that a job has run in.
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(state: &State) -> Result<Self> {
+        let folder = &state.folder;
         if !Sqlite::exists(folder) {
             return Err(Error::invalid(format!("no job has run with the state folder {}", folder.display())));
         }
-        Self::create(folder, "job")
+        Self::create(state, "job")
     }
 
     pub fn view(&self) -> Result<View> {
@@ -188,36 +203,5 @@ impl Ledger {
     pub fn live_owner(&self, run: &Run) -> Result<Option<String>> {
         let members = self.coordinator.members()?;
         Ok(run.owner.clone().filter(|owner| members.contains(owner)))
-    }
-
-    /// Finishes publishing the sealed logs, and then deletes the records and files that nothing needs.
-    pub fn settle(&self, outbox: &Outbox<'_>) -> Result<()> {
-        self.update(|view| {
-            let mut changes = Vec::new();
-            for (log, version) in view.logs.iter().filter(|(log, _)| log.head.sealed) {
-                if let Some(id) = log.head.unpublished() {
-                    outbox.publish(&self.location.commit(&id)?.outbox)?;
-                }
-                let is_needed = log.head.committed > 0 && view.run.as_ref().is_some_and(|run| run.id == log.head.run);
-                if !is_needed {
-                    changes.push(Change { key: log.key(), expected: Some(*version), value: None });
-                } else if log.head.unpublished().is_some() {
-                    changes.push(
-                        Log { head: Head { published: log.head.committed, ..log.head.clone() }, ..log.clone() }
-                            .write(Some(*version))?,
-                    );
-                }
-            }
-            Ok(changes)
-        })?;
-        // Files are listed before the records are read, so every file's log is among them if it still exists.
-        let (files, view) = (self.location.files()?, self.view()?);
-        let is_over = view.run.as_ref().is_some_and(|run| run.status.is_final());
-        let heads = || view.logs.iter().map(|(log, _)| &log.head);
-        let wants_rejects = |id: &CommitId| heads().any(|head| head.may_hold(id));
-        let wants_commit = |id: &CommitId| {
-            heads().any(|head| if is_over { head.unpublished().as_ref() == Some(id) } else { head.may_hold(id) })
-        };
-        self.location.collect(files, wants_commit, wants_rejects)
     }
 }

@@ -1,21 +1,27 @@
 //! Runs: choosing one, committing it, stopping it, and looking at it from outside.
 
 mod admin;
+mod choice;
+mod collect;
 mod commit_loop;
 mod control;
 mod journal;
+mod keeper;
 mod kill_points;
 mod launch;
 mod ledger;
 mod outbox;
+mod restore;
+mod snapshots;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use leat_core::{Reject, Result};
+use leat_state::log::Store;
 
-pub use admin::{Admin, RunSummary, Status, TaskStatus};
-pub use control::{Control, Notice};
+pub use admin::{Admin, RunSummary, Status, TaskStatus, Upgrade};
+pub use control::{Control, Notice, Restored};
 pub use launch::run;
 
 use crate::Totals;
@@ -23,25 +29,48 @@ use crate::Totals;
 /// Publishes a receipt of a sink of some kind that the job at hand does not have.
 pub type Publisher = fn(kind: &str, receipt: &[u8]) -> Result<()>;
 
+/// Where a job's durable state is kept.
+#[derive(Clone, Debug)]
+pub struct State {
+    /// The folder of the embedded coordinator.
+    pub folder: PathBuf,
+    /// Where commits and snapshots go, if not in that folder.
+    pub store: Option<Store>,
+}
+
+impl<P: Into<PathBuf>> From<P> for State {
+    fn from(folder: P) -> Self {
+        Self { folder: folder.into(), store: None }
+    }
+}
+
 /// How to run a job.
 #[derive(Clone, Debug)]
 pub struct RunOptions {
     /// The job's name. Sinks use it to know their own earlier output.
     pub name: String,
-    /// The folder for durable state. Without one, nothing is kept and every start is a new run.
-    pub state: Option<PathBuf>,
+    /// Where durable state is kept. With none, nothing is, and every start is a new run.
+    pub state: Option<State>,
+    /// The folder for this worker's disposable copy of state. By default it is `local` in the state folder.
+    pub local_dir: Option<PathBuf>,
+    /// The budget in bytes for state, caches and queues. By default it is half of what the machine or container has.
+    pub memory: Option<usize>,
     /// The key of the run to start or go on with.
     pub key: Option<String>,
     /// Starts a new run, whatever the current one is.
     pub new_run: bool,
     /// Lets a changed job take over the current run's positions and state.
     pub upgrade: bool,
+    /// The names of the state that an upgrade may lose.
+    pub drop_states: Vec<String>,
     /// Reads what is there now, commits, and stops with windows open.
     pub catch_up: bool,
     /// The number of threads that process rows.
     pub threads: usize,
     /// The time between commits.
     pub commit_interval: Duration,
+    /// The longest time between snapshots of state that is changing.
+    pub snapshot_interval: Duration,
     /// Finishes publishing for sinks that an earlier version of the job had.
     pub publisher: Publisher,
 }

@@ -1,9 +1,13 @@
 //! What the threads share: each task's inbox and watermark, and the progress of a cut.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use leat_core::Error;
 use leat_core::time::{END, START};
+
+use leat_state::Memory;
+use leat_state::tables::Flush;
 
 use super::TaskReport;
 use super::layout::{Layout, TaskId};
@@ -12,6 +16,8 @@ use crate::operators::Payload;
 /// An inbox with this many rows, or payloads, takes no more until it has been emptied.
 const INBOX_ROWS: usize = 64 << 10;
 const INBOX_PAYLOADS: usize = 64;
+/// A payload can keep the whole chunk that it was decoded from in memory.
+const CHUNK_BYTES: usize = 2 << 20;
 
 pub(super) struct Board {
     pub tasks: Vec<Desk>,
@@ -21,6 +27,11 @@ pub(super) struct Board {
     pub reading: usize,
     /// The stage that is being cut. Nothing is read meanwhile, so earlier stages stay still.
     pub cutting: Option<usize>,
+    /// What that cut does beside committing.
+    pub flush: Flush,
+    /// Whether side inputs are still catching up. Until they have, nothing else emits.
+    pub loading: bool,
+    memory: Arc<Memory>,
     /// When reading stops because the next cut is long overdue.
     pub pause_at: Option<Instant>,
     pub failure: Option<Error>,
@@ -48,13 +59,14 @@ pub(super) struct Desk {
 pub(super) struct Step {
     pub task: TaskId,
     pub payloads: Vec<(usize, Payload)>,
-    pub watermarks: Vec<i64>,
-    /// Whether the task is to be cut after it.
-    pub cuts: bool,
+    /// `None` while it may not fire.
+    pub watermarks: Option<Vec<i64>>,
+    /// Whether, and how, the task is to be cut after it.
+    pub cut: Option<Flush>,
 }
 
 impl Board {
-    pub fn new(layout: &Layout) -> Self {
+    pub fn new(layout: &Layout, memory: Arc<Memory>) -> Self {
         let desk = |task| Desk {
             inbox: Vec::new(),
             inbox_rows: 0,
@@ -67,7 +79,18 @@ impl Board {
         };
         let (tasks, stage_watermarks) =
             ((0..layout.task_count()).map(desk).collect(), vec![START; layout.stages.len()]);
-        Self { tasks, stage_watermarks, reading: 0, cutting: None, pause_at: None, failure: None, stopping: false }
+        Self {
+            tasks,
+            stage_watermarks,
+            reading: 0,
+            cutting: None,
+            flush: Flush::No,
+            loading: layout.stages.iter().any(|stage| stage.is_side),
+            memory,
+            pause_at: None,
+            failure: None,
+            stopping: false,
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -75,9 +98,16 @@ impl Board {
     }
 
     /// Whether no thread is working, and no keyed task has work.
-    pub fn is_still(&self) -> bool {
-        self.reading == 0
-            && self.tasks.iter().all(|desk| !(desk.busy || desk.stirred || desk.has_due) && desk.inbox.is_empty())
+    pub fn is_still(&self, layout: &Layout) -> bool {
+        let is_idle =
+            |(task, desk): (TaskId, &Desk)| !desk.busy && !self.wants_to_fire(layout, task) && desk.inbox.is_empty();
+        self.reading == 0 && self.tasks.iter().enumerate().all(is_idle)
+    }
+
+    /// Whether a task's inbox takes no more until it has been emptied.
+    pub fn is_full(&self, task: TaskId) -> bool {
+        let payloads = (self.memory.share(10) / CHUNK_BYTES).clamp(4, INBOX_PAYLOADS);
+        self.tasks[task].inbox_rows >= INBOX_ROWS || self.tasks[task].inbox.len() >= payloads
     }
 
     /// Records a task's watermark, and stirs the tasks whose input it moves.
@@ -97,10 +127,11 @@ impl Board {
 
     /// A keyed task that has something to do. Later stages go first, so that little is in flight.
     pub fn ready_task(&self, layout: &Layout) -> Option<TaskId> {
+        let has_room = !self.memory.is_full();
         (0..self.tasks.len()).rev().find(|&task| {
             let desk = &self.tasks[task];
             let has_work = match self.cutting {
-                None => desk.stirred || desk.has_due,
+                None => has_room && self.wants_to_fire(layout, task),
                 Some(_) => self.is_to_cut(layout, task),
             };
             !desk.busy && (has_work || !desk.inbox.is_empty())
@@ -111,11 +142,11 @@ impl Board {
     pub fn begin(&mut self, layout: &Layout, task: TaskId) -> Step {
         let least =
             |senders: &Vec<usize>| senders.iter().map(|&stage| self.stage_watermarks[stage]).min().unwrap_or(END);
-        let (watermarks, cuts) =
-            (layout.stage(task).1.senders.iter().map(least).collect(), self.is_to_cut(layout, task));
+        let watermarks = self.may_fire(layout, task).then(|| layout.stage(task).1.senders.iter().map(least).collect());
+        let cut = self.is_to_cut(layout, task).then_some(self.flush);
         let desk = &mut self.tasks[task];
         (desk.busy, desk.stirred, desk.inbox_rows) = (true, false, 0);
-        Step { task, payloads: std::mem::take(&mut desk.inbox), watermarks, cuts }
+        Step { task, payloads: std::mem::take(&mut desk.inbox), watermarks, cut }
     }
 
     /// Moves the cut on past the stages that have reported. Returns whether it moved.
@@ -128,6 +159,14 @@ impl Board {
         done > 0
     }
 
+    fn may_fire(&self, layout: &Layout, task: TaskId) -> bool {
+        !self.loading || layout.stage(task).1.is_side
+    }
+
+    fn wants_to_fire(&self, layout: &Layout, task: TaskId) -> bool {
+        (self.tasks[task].stirred || self.tasks[task].has_due) && self.may_fire(layout, task)
+    }
+
     fn is_to_cut(&self, layout: &Layout, task: TaskId) -> bool {
         let (number, stage) = layout.stage(task);
         self.cutting == Some(number) && !stage.senders.is_empty() && self.tasks[task].report.is_none()
@@ -135,10 +174,6 @@ impl Board {
 }
 
 impl Desk {
-    pub fn is_full(&self) -> bool {
-        self.inbox_rows >= INBOX_ROWS || self.inbox.len() >= INBOX_PAYLOADS
-    }
-
     pub fn post(&mut self, port: usize, payload: Payload) {
         self.inbox_rows += payload.len();
         self.inbox.push((port, payload));

@@ -42,7 +42,7 @@ impl Edge {
             batch = batch.filter(&on_time)?;
         }
         (batch.origins, batch.watermarks) = (None, None);
-        let task_of = |key: &[u8]| key_group(key) * self.tasks.len() / KEY_GROUPS;
+        let task_of = |key: &[u8]| task_of(key, self.tasks.len());
         let combined = self.combiner.as_ref().map(|combiner| combiner.combine(&batch, self.tasks.len(), task_of));
         let payloads: Vec<Payload> = match combined.transpose()?.flatten() {
             Some(partials) => partials.into_iter().map(Payload::Partials).collect(),
@@ -55,6 +55,12 @@ impl Edge {
         let parcels = self.tasks.clone().zip(payloads).filter(|(_, payload)| payload.len() > 0).collect();
         deliver(Delivery::Parcels { port: self.port, parcels })
     }
+}
+
+/// The place, among `tasks`, of the task that owns a key.
+#[inline]
+pub(super) fn task_of(key: &[u8], tasks: usize) -> usize {
+    key_group(key) * tasks / KEY_GROUPS
 }
 
 /// The rows for each task, in their order.

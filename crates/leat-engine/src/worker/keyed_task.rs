@@ -1,18 +1,24 @@
 //! One stateful operator's share of the key groups.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use leat_core::time::{self, END, START};
 use leat_core::{BATCH_ROWS, Batch, Result};
-use leat_state::tables::Tables;
+use leat_state::codec::Rows;
+use leat_state::disk::{Disk, Layers};
+use leat_state::tables::{Backing, Flush, Tables};
 
-use crate::graph::{Graph, NodeId};
-use crate::operators::{self, Keyed, Out, Payload};
+use crate::graph::{Graph, NodeId, Operator};
+use crate::operators::{self, Found, Keyed, Out, Payload};
 
 /// Batches below this size are worth copying together.
 const SMALL_BATCH_ROWS: usize = 256;
 
 pub(super) struct KeyedTask {
-    /// Gone once the task has finished.
-    operator: Option<Box<dyn Keyed>>,
+    /// Gone once the task has finished, unless it is a side table.
+    state: Option<(Box<dyn Keyed>, Backing)>,
+    is_side_table: bool,
     /// For each input, the lead of the column that the operator judges time by.
     leads: Vec<Lead>,
     /// The watermarks that the operator has seen.
@@ -29,24 +35,38 @@ enum Lead {
 }
 
 impl KeyedTask {
-    pub fn new(graph: &Graph, node: NodeId) -> Result<Self> {
+    pub fn new(graph: &Graph, node: NodeId, disk: &Arc<Disk>) -> Result<Self> {
         let lead = |port| {
             let column = operators::needs(graph, node, port)?.and_then(|needs| needs.time);
             Ok(column.map_or(Some(0), |column| graph.input(node, port).lead(column)).map_or(Lead::Untimed, Lead::By))
         };
         let leads: Vec<Lead> = (0..graph.nodes()[node].inputs.len()).map(lead).collect::<Result<_>>()?;
         Ok(Self {
-            operator: Some(operators::build(graph, node)?),
+            state: Some((operators::build(graph, node)?, Backing::new(disk, false))),
+            is_side_table: matches!(graph.nodes()[node].operator, Operator::SideTable(_)),
             inputs: vec![START; leads.len()],
             leads,
             watermark: START,
         })
     }
 
-    /// Takes the payloads, and then the watermarks that came behind them. Returns whether work is
-    /// still due; the task's own watermark moves only when none is.
-    pub fn step(&mut self, payloads: Vec<(usize, Payload)>, watermarks: &[i64], out: Out<'_>) -> Result<bool> {
-        let Some(operator) = &mut self.operator else { return Ok(false) };
+    /// Takes the payloads, and then the watermarks that came behind them, unless it is held back from
+    /// firing. Returns whether work is still due; the task's own watermark moves only when none is.
+    pub fn step(&mut self, payloads: Vec<(usize, Payload)>, watermarks: Option<&[i64]>, out: Out<'_>) -> Result<bool> {
+        let Some((operator, _)) = &mut self.state else { return Ok(false) };
+        // No row may meet state that has expired.
+        let mut has_due = operator.expire(time::now(), out)?;
+        while has_due && !payloads.is_empty() {
+            has_due = operator.expire(time::now(), out)?;
+        }
+        self.take(payloads, out)?;
+        has_due |= watermarks.map_or(Ok(true), |watermarks| self.fire(watermarks, out))?;
+        self.with_state(|state, backing| backing.measure(state));
+        Ok(has_due)
+    }
+
+    fn take(&mut self, payloads: Vec<(usize, Payload)>, out: Out<'_>) -> Result<()> {
+        let Some((operator, _)) = &mut self.state else { return Ok(()) };
         let mut payloads = payloads.into_iter().peekable();
         while let Some((port, payload)) = payloads.next() {
             match payload {
@@ -69,6 +89,11 @@ impl KeyedTask {
                 }
             }
         }
+        Ok(())
+    }
+
+    fn fire(&mut self, watermarks: &[i64], out: Out<'_>) -> Result<bool> {
+        let Some((operator, _)) = &mut self.state else { return Ok(false) };
         for ((input, &watermark), lead) in self.inputs.iter_mut().zip(watermarks).zip(&self.leads) {
             *input = match lead {
                 Lead::By(lead) => time::shift(watermark, *lead),
@@ -87,22 +112,35 @@ impl KeyedTask {
         Ok(false)
     }
 
-    pub fn flush(&mut self, out: Out<'_>) -> Result<()> {
-        self.operator.as_mut().map_or(Ok(()), |operator| operator.flush(out))
+    pub fn look_up(&mut self, keys: &Rows, rows: &[usize], found: &mut Found) -> Result<()> {
+        let Some((table, backing)) = &mut self.state else { unreachable!("a side table keeps its state") };
+        table.look_up(keys, rows, found)?;
+        backing.measure(&mut **table);
+        Ok(())
     }
 
-    /// Marks the task finished, and drops its state.
+    /// Emits what it holds back, and ends the epoch. Returns its changes, and its records on disk.
+    pub fn cut(&mut self, commits: bool, flush: Flush, out: Out<'_>) -> Result<(Bytes, Option<Arc<Layers>>)> {
+        let Some((operator, backing)) = &mut self.state else { return Ok(Default::default()) };
+        operator.flush(out)?;
+        Ok((backing.cut(&mut **operator, commits, flush), Some(backing.layers().clone())))
+    }
+
+    /// Marks the task finished, and drops the state that nothing will read again.
     pub fn finish(&mut self) {
-        (self.operator, self.watermark) = (None, END);
+        self.watermark = END;
+        if let Some((_, backing)) = self.state.take_if(|_| !self.is_side_table) {
+            backing.layers().discard();
+        }
     }
 
-    pub fn state(&mut self) -> Option<&mut dyn Tables> {
-        self.operator.as_mut().map(|operator| &mut **operator as &mut dyn Tables)
+    pub fn with_state<T>(&mut self, work: impl FnOnce(&mut dyn Tables, &mut Backing) -> T) -> Option<T> {
+        self.state.as_mut().map(|(operator, backing)| work(&mut **operator, backing))
     }
 
     /// What it waits for, in words.
     pub fn waiting_for(&mut self) -> Result<Option<String>> {
-        let deadline = self.operator.as_mut().map(|operator| operator.next_deadline()).transpose()?.flatten();
+        let deadline = self.state.as_mut().map(|(operator, _)| operator.next_deadline()).transpose()?.flatten();
         Ok(deadline.map(|deadline| match deadline {
             time::AT_END => "the end of input".to_owned(),
             _ => format!("a watermark past {}", time::display(deadline)),

@@ -1,7 +1,6 @@
 //! Cuts a graph into stages and tasks.
 
 use std::collections::BTreeSet;
-use std::num::NonZero;
 use std::ops::Range;
 
 use leat_core::{Error, Result};
@@ -24,11 +23,8 @@ pub(crate) struct Stage {
     pub tasks: Range<TaskId>,
     /// For each input of its head, the stages that send to it.
     pub senders: Vec<Vec<usize>>,
-}
-
-/// Enough keyed tasks for the machine's cores, and for a few more than a small machine has.
-pub(crate) fn default_parallelism() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get).clamp(8, 128)
+    /// Whether it is a side input, or feeds one.
+    pub is_side: bool,
 }
 
 impl Layout {
@@ -41,14 +37,23 @@ impl Layout {
         let (mut stages, mut stage_of) = (Vec::new(), Vec::new());
         // The stages in which each node's output is made: several, after a union.
         let mut makers: Vec<BTreeSet<usize>> = Vec::new();
+        let is_side = graph.side_nodes();
         for (id, node) in graph.nodes().iter().enumerate() {
+            let is_look_up = matches!(node.operator, Operator::LookUp(_));
+            let stream_inputs = &node.inputs[..if is_look_up { 1 } else { node.inputs.len() }];
+            if stream_inputs.iter().any(|&input| is_side[input] != is_side[id]) {
+                return Err(Error::internal(format!(
+                    "an input of {} feeds both a side input and the main stream",
+                    node.name
+                )));
+            }
             let tasks = match &node.operator {
                 Operator::Read(_) => 1,
                 _ => match operators::needs(graph, id, 0)? {
                     Some(needs) if needs.keys.is_empty() => 1,
                     Some(_) => parallelism,
                     None => {
-                        makers.push(node.inputs.iter().flat_map(|&input| makers[input].clone()).collect());
+                        makers.push(stream_inputs.iter().flat_map(|&input| makers[input].clone()).collect());
                         continue;
                     }
                 },
@@ -57,9 +62,14 @@ impl Layout {
             makers.push(BTreeSet::from([stages.len()]));
             let first = stage_of.len();
             stage_of.resize(first + tasks, stages.len());
-            stages.push(Stage { head: id, tasks: first..first + tasks, senders });
+            stages.push(Stage { head: id, tasks: first..first + tasks, senders, is_side: is_side[id] });
         }
         Ok(Self { stages, stage_of })
+    }
+
+    /// The stage that a source or a stateful node heads.
+    pub fn headed_by(&self, node: NodeId) -> Option<&Stage> {
+        self.stages.iter().find(|stage| stage.head == node)
     }
 
     pub fn task_count(&self) -> usize {

@@ -6,6 +6,7 @@
 //! range of key groups, on which one can.
 
 mod board;
+mod cut;
 mod edge;
 mod keyed_task;
 mod layout;
@@ -18,10 +19,12 @@ mod tally;
 use std::sync::Arc;
 
 use leat_core::{Result, SinkWriter, Split};
+use leat_state::disk::Disk;
 use parking_lot::{Condvar, Mutex};
 
-pub(crate) use layout::{Layout, default_parallelism};
-pub(crate) use pool::{Halt, TaskReport};
+pub(crate) use cut::TaskReport;
+pub(crate) use layout::Layout;
+pub(crate) use pool::Halt;
 pub(crate) use tally::Tally;
 pub use tally::{Activity, Totals};
 
@@ -47,6 +50,7 @@ pub(crate) struct Worker<'a> {
     tail: Tail<'a>,
     tasks: Vec<Task<'a>>,
     tally: Arc<Tally>,
+    disk: Arc<Disk>,
     board: Mutex<Board>,
     /// Wakes threads that have nothing to do.
     work: Condvar,
@@ -58,7 +62,13 @@ pub(crate) struct Worker<'a> {
 
 enum Task<'a> {
     Reader(Box<Reader<'a>>),
-    Keyed(Mutex<KeyedTask>),
+    Keyed(Arc<Mutex<KeyedTask>>),
+}
+
+impl Task<'_> {
+    fn keyed(&self) -> Option<&Arc<Mutex<KeyedTask>>> {
+        if let Self::Keyed(task) = self { Some(task) } else { None }
+    }
 }
 
 impl<'a> Worker<'a> {
@@ -69,6 +79,7 @@ impl<'a> Worker<'a> {
         mode: Mode,
         writers: &'a [Box<dyn SinkWriter>],
         tally: Arc<Tally>,
+        disk: Arc<Disk>,
     ) -> Result<Self> {
         let mut tasks = Vec::new();
         for stage in &layout.stages {
@@ -76,13 +87,16 @@ impl<'a> Worker<'a> {
                 let node = &graph.nodes()[stage.head];
                 tasks.push(match &node.operator {
                     Operator::Read(read) => {
-                        Task::Reader(Box::new(Reader::new(read, &node.output, mode, tally.clone())))
+                        Task::Reader(Box::new(Reader::new(read, &node.output, mode, tally.clone(), &disk)))
                     }
-                    _ => Task::Keyed(Mutex::new(KeyedTask::new(graph, stage.head)?)),
+                    _ => Task::Keyed(Arc::new(Mutex::new(KeyedTask::new(graph, stage.head, &disk)?))),
                 });
             }
         }
-        let (tail, board) = (Tail::new(graph, &layout, writers, tally.clone())?, Mutex::new(Board::new(&layout)));
+        let (tail, board) = (
+            Tail::new(graph, &layout, &tasks, writers, tally.clone())?,
+            Mutex::new(Board::new(&layout, disk.memory().clone())),
+        );
         Ok(Self {
             graph,
             layout,
@@ -90,6 +104,7 @@ impl<'a> Worker<'a> {
             tail,
             tasks,
             tally,
+            disk,
             board,
             work: Condvar::new(),
             room: Condvar::new(),
@@ -102,9 +117,9 @@ impl<'a> Worker<'a> {
         self.readers().zip(splits).try_for_each(|((_, reader), splits)| reader.start(splits))
     }
 
-    /// Ends all input where it stands.
+    /// Ends the main input where it stands.
     pub fn drain(&self) {
-        self.readers().for_each(|(_, reader)| reader.drain());
+        self.readers().filter(|(task, _)| !self.layout.stage(*task).1.is_side).for_each(|(_, reader)| reader.drain());
         let _board = self.board.lock();
         self.work.notify_all();
     }
@@ -112,6 +127,16 @@ impl<'a> Worker<'a> {
     /// Whether some watermark moves with the wall clock, and so even while nothing happens.
     pub fn follows_the_clock(&self) -> bool {
         self.readers().any(|(_, reader)| reader.follows_the_clock())
+    }
+
+    /// A side input never keeps a job running.
+    fn end_side_inputs_if_due(&self, board: &Board) {
+        let is_side = |task: usize| self.layout.stage(task).1.is_side;
+        if !board.loading
+            && self.readers().all(|(task, _)| is_side(task) || board.tasks[task].watermark == leat_core::time::END)
+        {
+            self.readers().filter(|(task, _)| is_side(*task)).for_each(|(_, reader)| reader.drain());
+        }
     }
 
     fn readers(&self) -> impl Iterator<Item = (usize, &Reader<'a>)> {

@@ -1,39 +1,35 @@
-//! The threads: what each does next, how output reaches other tasks, and how an epoch is cut.
+//! The threads: what each does next, and how output reaches other tasks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use leat_core::{Context, Error, Result};
-use leat_state::log::TaskCut;
-use leat_state::tables::{Tables, discard_changes, take_changes};
 use parking_lot::MutexGuard;
 
 use super::board::{Board, Step};
 use super::layout::TaskId;
 use super::reader::Reader;
 use super::tail::Delivery;
-use super::{Task, Worker};
+use super::{Task, TaskReport, Worker};
 
 /// A reader that has rows gets a turn this often, however far ahead it is.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Why a worker has nothing more to do.
+/// How often a thread that waits for memory looks again.
+const MEMORY_POLL: Duration = Duration::from_millis(2);
+
+/// Why a worker does no more.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Halt {
     /// Every task has finished.
     Finished,
     /// All input that was there has been processed.
     CaughtUp,
+    /// It holds as much as it may, until it is cut.
+    Full,
 }
 
-/// One task at a cut.
-pub(crate) struct TaskReport {
-    pub label: String,
-    pub cut: TaskCut,
-    pub waiting_for: Option<String>,
-}
-
-type Guard<'b> = MutexGuard<'b, Board>;
+pub(super) type Guard<'b> = MutexGuard<'b, Board>;
 
 impl<'a> Worker<'a> {
     /// Runs the tasks on `threads` threads for as long as `steer` runs.
@@ -56,13 +52,19 @@ impl<'a> Worker<'a> {
         })
     }
 
-    /// Waits until `deadline`, or until the worker has nothing more to do.
+    /// Waits until `deadline`, or until the worker does no more.
     pub fn wait(&self, deadline: Instant) -> Result<Option<Halt>> {
         let mut board = self.board.lock();
         loop {
             board.failure.clone().map_or(Ok(()), Err)?;
-            if board.is_still() && self.readers().all(|(_, reader)| reader.wants_turn().is_none()) {
+            if !board.loading
+                && board.is_still(&self.layout)
+                && self.readers().all(|(_, reader)| reader.wants_turn().is_none())
+            {
                 return Ok(Some(if board.is_finished() { Halt::Finished } else { Halt::CaughtUp }));
+            }
+            if self.needs_cut() {
+                return Ok(Some(Halt::Full));
             }
             if self.news.wait_until(&mut board, deadline).timed_out() {
                 return Ok(None);
@@ -70,35 +72,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Ends the epoch. Reading pauses, and the stages empty their inboxes and report, one after
-    /// another. Then `at_rest` runs. Given a `limit`, the next epoch begins, and reads for that long
-    /// at the most, so that slow commits slow the sources.
-    pub fn cut<T>(
-        &self,
-        limit: Option<Duration>,
-        at_rest: impl FnOnce(bool) -> Result<T>,
-    ) -> Result<(Vec<TaskReport>, T)> {
-        let mut board = self.board.lock();
-        board.cutting = Some(0);
-        self.wait_for(&mut board, |board| board.reading == 0)?;
-        for (task, reader) in self.readers() {
-            let (changes, waiting_for) = reader.cut(|state| self.changes(state))?;
-            board.tasks[task].report = Some(self.report(task, board.tasks[task].watermark, changes, waiting_for));
-        }
-        board.advance_cut(&self.layout);
-        self.work.notify_all();
-        self.wait_for(&mut board, |board| board.cutting == Some(self.layout.stages.len()))?;
-        let result = at_rest(board.is_finished())?;
-        if let Some(limit) = limit {
-            (board.cutting, board.pause_at) = (None, Instant::now().checked_add(limit));
-            self.work.notify_all();
-        }
-        Ok((board.tasks.iter_mut().filter_map(|desk| desk.report.take()).collect(), result))
-    }
-
-    fn wait_for(&self, board: &mut Guard<'_>, done: impl Fn(&Board) -> bool) -> Result<()> {
-        self.news.wait_while(board, |board| board.failure.is_none() && !done(board));
-        board.failure.clone().map_or(Ok(()), Err)
+    fn needs_cut(&self) -> bool {
+        self.disk.memory().wants_spill() || self.tally.rejects_size() > self.disk.memory().share(5)
     }
 
     fn serve(&self) {
@@ -106,6 +81,11 @@ impl<'a> Worker<'a> {
         while !board.stopping && board.failure.is_none() {
             if let Some(task) = board.ready_task(&self.layout) {
                 self.step(&mut board, task);
+                continue;
+            }
+            if board.loading && self.side_inputs_are_read() && board.is_still(&self.layout) {
+                board.loading = false;
+                self.end_side_inputs_if_due(&board);
                 continue;
             }
             match self.next_reader(&board) {
@@ -131,14 +111,27 @@ impl<'a> Worker<'a> {
         if board.cutting.is_some() || board.pause_at.is_some_and(|moment| moment <= now) {
             return Err(None);
         }
-        let wishes: Vec<_> =
-            self.readers().filter_map(|(task, reader)| Some((reader.wants_turn()?, task, reader))).collect();
+        if self.needs_cut() || self.disk.memory().is_full() {
+            return Err(Some(now + MEMORY_POLL));
+        }
+        let may_read = |task: TaskId, reader: &Reader<'_>| {
+            !board.loading || (self.layout.stage(task).1.is_side && !reader.has_caught_up())
+        };
+        let wishes: Vec<_> = self
+            .readers()
+            .filter(|(task, reader)| may_read(*task, reader))
+            .filter_map(|(task, reader)| Some((reader.wants_turn()?, task, reader)))
+            .collect();
         let is_patient = |task: TaskId| now - board.tasks[task].last_read < PATIENCE;
         let ready = wishes.iter().filter(|(wish, ..)| wish.at.is_none_or(|moment| moment <= now));
         let chosen = ready.min_by_key(|(wish, task, _)| (is_patient(*task), wish.urgency));
         chosen
             .map(|&(_, task, reader)| (task, reader))
             .ok_or_else(|| wishes.iter().filter_map(|(wish, ..)| wish.at).min())
+    }
+
+    fn side_inputs_are_read(&self) -> bool {
+        self.readers().all(|(task, reader)| !self.layout.stage(task).1.is_side || reader.has_caught_up())
     }
 
     /// Does `work` with the board unlocked, after waking another thread to see what else there is.
@@ -166,7 +159,10 @@ impl<'a> Worker<'a> {
         // This is still the chunk's turn, so watermarks follow their rows, and the first fault in a file is the one reported.
         let mut board = self.board.lock();
         match result {
-            Ok(watermark) => board.advance(&self.layout, task, watermark),
+            Ok(watermark) => {
+                board.advance(&self.layout, task, watermark);
+                self.end_side_inputs_if_due(&board);
+            }
             Err(error) => self.fail(&mut board, error),
         }
         Ok(())
@@ -184,18 +180,17 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn work_on(&self, Step { task, payloads, watermarks, cuts }: Step) -> Result<(bool, i64, Option<TaskReport>)> {
+    fn work_on(&self, Step { task, payloads, watermarks, cut }: Step) -> Result<(bool, i64, Option<TaskReport>)> {
         let Task::Keyed(keyed) = &self.tasks[task] else { unreachable!("a reader has no inbox") };
         let (mut keyed, head) = (keyed.lock(), self.layout.stage(task).1.head);
         let sent = keyed.watermark;
         let out = &mut |batch| self.tail.push(head, &batch, sent, &mut |delivery| self.deliver(delivery));
-        let has_due = keyed.step(payloads, &watermarks, out)?;
-        if !cuts {
-            return Ok((has_due, keyed.watermark, None));
-        }
-        keyed.flush(out)?;
-        let changes = keyed.state().map(|state| self.changes(state)).unwrap_or_default();
-        Ok((has_due, keyed.watermark, Some(self.report(task, keyed.watermark, changes, keyed.waiting_for()?))))
+        let has_due = keyed.step(payloads, watermarks.as_deref(), out)?;
+        let Some(flush) = cut else { return Ok((has_due, keyed.watermark, None)) };
+        // Looking at the timers may read from disk, so it comes before the tables spill.
+        let waiting_for = keyed.waiting_for()?;
+        let (changes, layers) = keyed.cut(self.mode.keeps_state, flush, out)?;
+        Ok((has_due, keyed.watermark, Some(self.report(task, keyed.watermark, changes, layers, waiting_for))))
     }
 
     fn deliver(&self, delivery: Delivery<'a>) -> Result<()> {
@@ -210,7 +205,7 @@ impl<'a> Worker<'a> {
         let mut board = self.board.lock();
         for (task, payload) in parcels {
             // A sender empties a full inbox itself. Senders only wait for later stages, so never in a circle.
-            while board.tasks[task].is_full() {
+            while board.is_full(task) {
                 if board.stopping || board.failure.is_some() {
                     return Err(Error::internal("the worker is stopping"));
                 }
@@ -220,20 +215,5 @@ impl<'a> Worker<'a> {
         }
         self.work.notify_one();
         Ok(())
-    }
-
-    fn changes(&self, state: &mut dyn Tables) -> Vec<u8> {
-        if self.mode.keeps_state {
-            return take_changes(state);
-        }
-        discard_changes(state);
-        Vec::new()
-    }
-
-    fn report(&self, task: TaskId, watermark: i64, changes: Vec<u8>, waiting_for: Option<String>) -> TaskReport {
-        let stage = self.layout.stage(task).1;
-        let state = self.graph.nodes()[stage.head].name.clone();
-        let cut = TaskCut { state, index: task - stage.tasks.start, watermark, changes: changes.into() };
-        TaskReport { label: self.layout.label(task), cut, waiting_for }
     }
 }

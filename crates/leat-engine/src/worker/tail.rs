@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use leat_core::{Append, Batch, Context, Reject, Result, SinkWriter};
 
-use super::edge::Edge;
+use parking_lot::Mutex;
+
+use super::Task;
+use super::edge::{Edge, task_of};
+use super::keyed_task::KeyedTask;
 use super::layout::{Layout, TaskId};
 use super::tally::Tally;
-use crate::graph::{Graph, NodeId, Operator};
+use crate::graph::{Graph, LookUp, NodeId, Operator};
 use crate::operators::stateless::{around_bad_rows, calculate, unnest};
-use crate::operators::{self, Payload};
+use crate::operators::{self, Found, Matcher, Payload};
 
 /// An effect of a tail. All the work is done; what is left is quick, and must be done in order.
 pub(super) enum Delivery<'a> {
@@ -34,12 +38,15 @@ enum Consumer<'a> {
     Stateless(NodeId),
     Sink(&'a str, &'a dyn SinkWriter),
     Shuffle(Box<Edge>),
+    /// A node that reads the shards of a side table.
+    LookUp(NodeId, Box<Matcher>, Vec<Arc<Mutex<KeyedTask>>>),
 }
 
 impl<'a> Tail<'a> {
     pub fn new(
         graph: &'a Graph,
         layout: &Layout,
+        tasks: &[Task<'a>],
         writers: &'a [Box<dyn SinkWriter>],
         tally: Arc<Tally>,
     ) -> Result<Self> {
@@ -50,7 +57,17 @@ impl<'a> Tail<'a> {
                 Operator::Read(read) => read.keeps_bad_rows,
                 _ => node.inputs.iter().all(|&input| keeps_bad_rows[input]),
             });
-            let stage = layout.stages.iter().find(|stage| stage.head == id);
+            if let (Operator::LookUp(LookUp::Latest(spec)), &[stream, table]) = (&node.operator, &node.inputs[..]) {
+                let matcher = Matcher::new(spec, [graph.input(id, 0), graph.input(id, 1)], &node.output);
+                let shards = layout
+                    .headed_by(table)
+                    .into_iter()
+                    .flat_map(|stage| &tasks[stage.tasks.clone()])
+                    .filter_map(Task::keyed);
+                consumers[stream].push(Consumer::LookUp(id, Box::new(matcher), shards.cloned().collect()));
+                continue;
+            }
+            let stage = layout.headed_by(id);
             for (port, &input) in node.inputs.iter().enumerate() {
                 let writer = if matches!(node.operator, Operator::Write(_)) { writers.next() } else { None };
                 consumers[input].push(match (writer, stage.zip(operators::needs(graph, id, port)?)) {
@@ -77,6 +94,9 @@ impl<'a> Tail<'a> {
             match consumer {
                 Consumer::Stateless(node) => self.apply(*node, batch, watermark, deliver)?,
                 Consumer::Shuffle(edge) => edge.send(batch.clone(), watermark, deliver)?,
+                Consumer::LookUp(node, matcher, shards) => {
+                    self.push(*node, &look_up(matcher, shards, batch)?, watermark, deliver)?
+                }
                 Consumer::Sink(table, writer) => {
                     self.tally.written(table, Some(batch));
                     deliver(Delivery::Append(
@@ -105,4 +125,18 @@ impl<'a> Tail<'a> {
             _ => self.push(id, &batch.with_columns(schema.clone(), batch.rows.columns().to_vec())?, watermark, deliver),
         }
     }
+}
+
+/// Holds one shard at a time, and only while reading it.
+fn look_up(matcher: &Matcher, shards: &[Arc<Mutex<KeyedTask>>], batch: &Batch) -> Result<Batch> {
+    let ((keys, rows), mut found) = (matcher.keys(batch)?, Found::default());
+    let mut wanted = vec![Vec::new(); shards.len()];
+    rows.into_iter().for_each(|row| wanted[task_of(keys.get(row), shards.len())].push(row));
+    let mut left: Vec<_> = shards.iter().zip(wanted).filter(|(_, rows)| !rows.is_empty()).collect();
+    while !left.is_empty() {
+        let free = left.iter().position(|(shard, _)| !shard.is_locked());
+        let (shard, rows) = left.swap_remove(free.unwrap_or(0));
+        shard.lock().look_up(&keys, &rows, &mut found)?;
+    }
+    matcher.finish(batch, found)
 }

@@ -1,7 +1,7 @@
 //! Counts rows, and gathers the epoch's rejects.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use leat_core::{Batch, Reject, RejectKind};
 use parking_lot::Mutex;
@@ -37,12 +37,15 @@ pub struct Activity {
     pub done: u64,
     /// How much input is known.
     pub size: u64,
+    /// While state is being restored: how many bytes of it are on this worker's disk, and how many are needed.
+    pub restoring: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Tally {
     totals: Mutex<Totals>,
     rejects: Mutex<Vec<Reject>>,
+    rejects_size: AtomicUsize,
     done: AtomicU64,
     size: AtomicU64,
 }
@@ -62,8 +65,11 @@ fn add(counts: &mut BTreeMap<String, u64>, table: &str, rows: u64) {
 }
 
 impl Tally {
+    /// Starts again from what was committed.
     pub fn resume(&self, totals: Totals) {
         *self.totals.lock() = totals;
+        self.take_rejects();
+        [&self.done, &self.size].into_iter().for_each(|counter| counter.store(0, Relaxed));
     }
 
     pub fn totals(&self) -> Totals {
@@ -75,11 +81,18 @@ impl Tally {
             rows: self.totals.lock().read.values().sum(),
             done: self.done.load(Relaxed),
             size: self.size.load(Relaxed),
+            restoring: None,
         }
     }
 
     pub fn take_rejects(&self) -> Vec<Reject> {
+        self.rejects_size.store(0, Relaxed);
         std::mem::take(&mut self.rejects.lock())
+    }
+
+    /// About how much memory the epoch's rejects take.
+    pub(super) fn rejects_size(&self) -> usize {
+        self.rejects_size.load(Relaxed)
     }
 
     pub(super) fn read(&self, table: &str, records: usize) {
@@ -110,6 +123,8 @@ impl Tally {
                 RejectKind::Late => &mut totals.late,
             } += 1;
         }
+        self.rejects_size
+            .fetch_add(rejects.iter().map(|reject| 256 + reject.reason.len() + reject.record.len()).sum(), Relaxed);
         self.rejects.lock().append(&mut rejects);
     }
 

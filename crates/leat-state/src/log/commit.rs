@@ -20,14 +20,13 @@ pub struct Commit {
 }
 
 /// One task at the end of an epoch.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskCut {
     /// The name of its stage's state.
     pub state: String,
     /// Its place in the stage.
     pub index: usize,
-    /// The watermark that it has sent on. [`END`](leat_core::time::END) marks it finished, and its
-    /// state is then of no more use.
+    /// The watermark that it has sent on. [`END`](leat_core::time::END) marks it finished.
     pub watermark: i64,
     /// The records that changed.
     #[serde(skip)]

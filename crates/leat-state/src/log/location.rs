@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! binding                              the job and the coordinator that this location belongs to
-//! commits/RUN/LOG/SEQUENCE             one for each commit of an unfinished run
+//! commits/RUN/LOG/SEQUENCE             one for each commit since the oldest snapshot
+//! snapshots/LOG-NUMBER                 the manifests and sorted files of snapshots
 //! rejects/RUN/LOG/SEQUENCE             the rejects of a commit that has any
 //! ```
 
@@ -11,15 +12,18 @@ use leat_protocol::CommitId;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Format;
+use super::snapshot::stored_name;
 use super::{Commit, Store};
+use crate::in_parallel;
 
 const BINDING: Format = Format { kind: *b"bind", version: 1 };
 const REJECTS: Format = Format { kind: *b"rjct", version: 1 };
+const DELETIONS: usize = 4;
 
 /// A state location.
 #[derive(Clone)]
 pub struct Location {
-    store: Store,
+    pub(super) store: Store,
 }
 
 /// Whom a location belongs to.
@@ -31,10 +35,15 @@ pub struct Binding {
     pub job: String,
 }
 
-/// The names of a location's files.
-pub struct Listing {
-    commits: Vec<String>,
-    rejects: Vec<String>,
+/// A file that may one day be deleted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoredFile {
+    /// A commit.
+    Commit(CommitId),
+    /// A commit's rejects.
+    Rejects(CommitId),
+    /// A manifest or a sorted file, by name.
+    Snapshot(String),
 }
 
 impl Location {
@@ -49,12 +58,20 @@ impl Location {
         Ok(Some(BINDING.decode(&file).context(|| self.store.describe("binding"))?.0))
     }
 
+    /// The error for a location that a run is said to have used, and that belongs to nobody.
+    pub fn unbound(&self) -> Error {
+        Error::corrupt(format!(
+            "{}: the file is missing, so this is not the run's state location",
+            self.store.describe("binding")
+        ))
+    }
+
     /// Gives the location away, unless that has been done.
     pub fn bind(&self, binding: &Binding) -> Result<()> {
         self.store.create("binding", vec![BINDING.encode(binding)?.into()]).map(drop)
     }
 
-    /// Stores the files of a commit. Their names hold the writer's log, so nobody else writes them.
+    /// Stores the files of a commit. Their names hold the writer's log, so if one exists it is this one.
     pub fn write(&self, id: &CommitId, commit: &Commit, rejects: &[Reject]) -> Result<()> {
         if !rejects.is_empty() {
             self.store.create(&name("rejects", id), vec![REJECTS.encode(&rejects)?.into()])?;
@@ -77,24 +94,28 @@ impl Location {
         self.read(&name("rejects", id), |file| Ok(REJECTS.decode(&file)?.0))
     }
 
-    /// The files that [`collect`](Self::collect) may delete, as they are now.
-    pub fn files(&self) -> Result<Listing> {
-        Ok(Listing { commits: self.store.list("commits")?, rejects: self.store.list("rejects")? })
+    /// All files but the binding.
+    pub fn files(&self) -> Result<Vec<StoredFile>> {
+        let listed = |folder| self.store.list(folder).map(Vec::into_iter);
+        let commits = listed("commits")?.filter_map(|file| parse(&file)).map(StoredFile::Commit);
+        let rejects = listed("rejects")?.filter_map(|file| parse(&file)).map(StoredFile::Rejects);
+        let snapshots =
+            listed("snapshots")?.filter_map(|file| Some(StoredFile::Snapshot(file.split_once('/')?.1.to_owned())));
+        Ok(commits.chain(rejects).chain(snapshots).collect())
     }
 
-    /// Deletes the commits and the rejects that the two tests no longer want.
-    pub fn collect(
-        &self,
-        files: Listing,
-        wants_commit: impl Fn(&CommitId) -> bool,
-        wants_rejects: impl Fn(&CommitId) -> bool,
-    ) -> Result<()> {
-        let commits = files.commits.iter().filter(|file| parse(file).is_some_and(|id| !wants_commit(&id)));
-        let rejects = files.rejects.iter().filter(|file| parse(file).is_some_and(|id| !wants_rejects(&id)));
-        commits.chain(rejects).try_for_each(|file| self.store.delete(file))
+    /// Deletes files.
+    pub fn delete(&self, files: Vec<StoredFile>) -> Result<()> {
+        in_parallel(files, DELETIONS, |file| {
+            self.store.delete(&match file {
+                StoredFile::Commit(id) => name("commits", &id),
+                StoredFile::Rejects(id) => name("rejects", &id),
+                StoredFile::Snapshot(name) => stored_name(&name),
+            })
+        })
     }
 
-    fn read<T>(&self, file: &str, decode: impl FnOnce(bytes::Bytes) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(&self, file: &str, decode: impl FnOnce(bytes::Bytes) -> Result<T>) -> Result<T> {
         let bytes = self.store.read(file)?.ok_or_else(|| Error::corrupt("the file is missing"));
         bytes.and_then(decode).context(|| self.store.describe(file))
     }

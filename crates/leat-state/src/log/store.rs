@@ -11,7 +11,7 @@ use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 /// Files that are written once, whole, and durably.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     /// How users know it.
@@ -19,6 +19,11 @@ pub struct Store {
 }
 
 impl Store {
+    /// Any object store that can create a file only if it is new. Messages call it `name`.
+    pub fn new(objects: Arc<dyn ObjectStore>, name: &str) -> Self {
+        Self { objects, name: name.to_owned() }
+    }
+
     /// The store in a folder that exists.
     pub fn folder(folder: &std::path::Path) -> Result<Self> {
         let name = folder.display().to_string();
@@ -46,6 +51,19 @@ impl Store {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(cause(error)).context(|| format!("cannot read {}", self.describe(file))),
         }
+    }
+
+    /// Hands a file to `take` piece by piece. Returns whether it exists.
+    pub(super) fn stream(&self, file: &str, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+        let place = || format!("cannot read {}", self.describe(file));
+        let mut pieces = match block_on(self.objects.get(&Path::from(file))) {
+            Err(object_store::Error::NotFound { .. }) => return Ok(false),
+            found => found.map_err(cause).context(place)?.into_stream(),
+        };
+        while let Some(piece) = block_on(pieces.try_next()).map_err(cause).context(place)? {
+            take(&piece)?;
+        }
+        Ok(true)
     }
 
     /// The files under a folder, in order.

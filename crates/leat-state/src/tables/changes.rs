@@ -1,56 +1,51 @@
-//! A task's part of a commit: the records that changed in its tables.
+//! Changed records, as they are written in a commit.
 //!
-//! Each record is its table's place (2 bytes), its key's and its value's lengths (4 bytes each),
-//! its key and its value. Numbers are little-endian.
+//! Each is its table's place (2 bytes), its key's and its value's lengths (4 bytes each), its key
+//! and its value. Numbers are little-endian, and an empty value is a removal.
 
 use leat_core::{Error, Result};
 
-use super::{Tables, ValueTable};
 use crate::codec::word;
 
 const HEADER: usize = 10;
 
-fn tables_of(state: &mut dyn Tables) -> Vec<&mut ValueTable> {
-    let mut tables = Vec::new();
-    state.tables(&mut tables);
-    tables
+#[derive(Clone, Copy)]
+pub(crate) struct Change<'a> {
+    pub place: u16,
+    pub key: &'a [u8],
+    pub value: &'a [u8],
 }
 
-/// Encodes what changed since the last cut, and starts a new epoch.
-pub fn take_changes(state: &mut dyn Tables) -> Vec<u8> {
-    let mut tables = tables_of(state);
-    let size =
-        tables.iter().flat_map(|table| table.changes()).map(|(key, value)| HEADER + key.len() + value.len()).sum();
-    let mut bytes = Vec::with_capacity(size);
-    for (place, table) in tables.iter_mut().enumerate() {
-        for (key, value) in table.changes() {
-            bytes.extend_from_slice(&(place as u16).to_le_bytes());
-            bytes.extend_from_slice(&(key.len() as u32).to_le_bytes());
-            bytes.extend_from_slice(&(value.len() as u32).to_le_bytes());
-            bytes.extend_from_slice(key);
-            bytes.extend_from_slice(value);
-        }
-        table.settle(true);
+impl<'a> Change<'a> {
+    pub fn size(self) -> usize {
+        HEADER + self.key.len() + self.value.len()
     }
-    bytes
-}
 
-/// Starts a new epoch in a job that keeps no durable state.
-pub fn discard_changes(state: &mut dyn Tables) {
-    tables_of(state).into_iter().for_each(|table| table.settle(false));
-}
+    pub fn write(self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(&self.place.to_le_bytes());
+        bytes.extend_from_slice(&(self.key.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(&(self.value.len() as u32).to_le_bytes());
+        bytes.extend_from_slice(self.key);
+        bytes.extend_from_slice(self.value);
+    }
 
-/// Applies what [`take_changes`] returned to state of the same shape.
-pub fn apply_changes(state: &mut dyn Tables, mut bytes: &[u8]) -> Result<()> {
-    let mut tables = tables_of(state);
-    let malformed = || Error::corrupt("its state does not fit this operator");
-    while !bytes.is_empty() {
-        let (header, rest) = bytes.split_at_checked(HEADER).ok_or_else(malformed)?;
+    /// The change that `bytes` starts with.
+    #[inline]
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (header, rest) = bytes.split_at_checked(HEADER)?;
         let length = |offset| u32::from_le_bytes(word(header, offset)) as usize;
-        let (key, rest) = rest.split_at_checked(length(2)).ok_or_else(malformed)?;
-        let (value, rest) = rest.split_at_checked(length(6)).ok_or_else(malformed)?;
-        tables.get_mut(usize::from(u16::from_le_bytes(word(header, 0)))).ok_or_else(malformed)?.restore(key, value)?;
-        bytes = rest;
+        let (key, rest) = rest.split_at_checked(length(2))?;
+        Some(Self { place: u16::from_le_bytes(word(header, 0)), key, value: rest.get(..length(6))? })
     }
-    Ok(())
+
+    /// Visits each change in `bytes`, with its offset.
+    pub fn for_each(bytes: &'a [u8], mut visit: impl FnMut(usize, Self) -> Result<()>) -> Result<()> {
+        let mut offset = 0;
+        while offset < bytes.len() {
+            let change = Self::read(&bytes[offset..]).ok_or_else(|| Error::corrupt("a changed record is cut short"))?;
+            visit(offset, change)?;
+            offset += change.size();
+        }
+        Ok(())
+    }
 }

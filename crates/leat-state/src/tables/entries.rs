@@ -130,6 +130,12 @@ impl EntryTable {
         Ok(self.peek(cursor)?.inspect(|_| cursor.leaf.index += 1))
     }
 
+    /// Lets a long scan free the pages that it has read. Only `cursor` stays valid, and no position.
+    pub fn shed(&mut self, cursor: &Cursor) {
+        let path = || cursor.above.iter().chain([&cursor.leaf]);
+        self.pages.shed(|slot| path().any(|at| !at.is_root && at.slot == slot));
+    }
+
     /// An entry's name and value.
     #[inline]
     pub fn entry(&self, at: Position) -> (&[u8], &[u8]) {
@@ -183,6 +189,11 @@ impl EntryTable {
     /// Removes all of a key's entries, and frees its root.
     pub fn clear(&mut self, root: Slot) -> Result<()> {
         self.free(Position { slot: root, index: 0, is_root: true })
+    }
+
+    /// Removes all entries of `key`, if it has any.
+    pub fn clear_key(&mut self, key: &[u8]) -> Result<()> {
+        self.find(key)?.map_or(Ok(()), |root| self.clear(root))
     }
 
     fn free(&mut self, at: Position) -> Result<()> {

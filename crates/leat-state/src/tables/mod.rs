@@ -1,18 +1,21 @@
 //! The three shapes of state: key → value, key → ordered entries, and a time index.
 //!
 //! The last two are B+ trees whose pages are records of a [`ValueTable`]. So all state is records
-//! of bytes, and one piece of code tracks what changed, writes it out and restores it.
+//! of bytes, and one piece of code tracks what changed, commits it, spills it and restores it.
 
-mod changes;
+mod backing;
+pub(crate) mod changes;
 mod entries;
+mod expiry;
 mod page;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod values;
 
-pub use changes::{apply_changes, discard_changes, take_changes};
+pub use backing::{Backing, Flush};
 pub use entries::{Cursor, EntryTable, Position};
+pub use expiry::Expiry;
 pub use timers::{Due, TimeIndex};
 pub use values::{Slot, ValueTable};
 
@@ -25,5 +28,11 @@ pub trait Tables {
 impl Tables for ValueTable {
     fn tables<'a>(&'a mut self, all: &mut Vec<&'a mut ValueTable>) {
         all.push(self);
+    }
+}
+
+impl<T: Tables> Tables for Option<T> {
+    fn tables<'a>(&'a mut self, all: &mut Vec<&'a mut ValueTable>) {
+        self.iter_mut().for_each(|state| state.tables(all));
     }
 }

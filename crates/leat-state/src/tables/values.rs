@@ -1,10 +1,13 @@
-//! Key → value, with a note of what has changed since the last cut.
+//! Key → value: the records that are in memory, and what has changed about them.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use leat_core::Result;
 use smallvec::SmallVec;
+
+use crate::disk::Layers;
 
 /// Names a record until the operator's call returns or, once written, until the next cut.
 pub type Slot = u32;
@@ -17,7 +20,16 @@ pub struct ValueTable {
     hasher: DefaultHashBuilder,
     records: Vec<Record>,
     free: Vec<Slot>,
+    /// The slots written since the last cut, and since the table was last measured.
     changed: Vec<Slot>,
+    open: Vec<Slot>,
+    /// The memory of the records' keys, and of the values of those that are not open.
+    heap: usize,
+    /// Where the records that are not in memory are, and this table's place there. `None` if all are here.
+    cold: Option<(Arc<Layers>, u16)>,
+    /// The slots that were read from there since the table last shed, and their size.
+    loaded: Vec<Slot>,
+    loaded_bytes: usize,
 }
 
 #[derive(Default)]
@@ -25,13 +37,21 @@ struct Record {
     key: SmallVec<[u8; 24]>,
     value: Vec<u8>,
     hash: u32,
-    /// It has been written since the last cut.
-    dirty: bool,
-    /// Its slot is in `changed`, perhaps for a record that had the slot before.
-    listed: bool,
-    /// A commit holds a value for this key, so removing it must be recorded.
-    stored: bool,
+    flags: u8,
 }
+
+/// It has been written since the table was last measured.
+const OPEN: u8 = 1;
+/// It has been written since the last cut.
+const DIRTY: u8 = 2;
+/// Its slot is in `changed`, perhaps for a record that had the slot before.
+const LISTED: u8 = 4;
+/// The disk does not have its present value.
+const UNFLUSHED: u8 = 8;
+/// A commit holds a value for its key, so a removal must be committed.
+const COMMITTED: u8 = 16;
+/// The disk holds a value for its key, so a removal must be flushed.
+const ON_DISK: u8 = 32;
 
 /// Spreads a short hash over the high bits, which the index uses too.
 #[inline]
@@ -39,18 +59,38 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+impl Record {
+    #[inline]
+    fn is(&self, flags: u8) -> bool {
+        self.flags & flags != 0
+    }
+
+    /// With the eighth that an allocator loses to rounding.
+    fn value_memory(&self) -> usize {
+        self.value.capacity() + self.value.capacity() / 8
+    }
+
+    fn key_memory(&self) -> usize {
+        if self.key.spilled() { self.key.len() + self.key.len() / 8 } else { 0 }
+    }
+
+    fn belongs_in_commit(&self) -> bool {
+        self.is(DIRTY) && (self.is(COMMITTED | ON_DISK) || !self.value.is_empty())
+    }
+}
+
 impl ValueTable {
     /// The slot of `key`, if it has a value.
     #[inline]
     pub fn find(&mut self, key: &[u8]) -> Result<Option<Slot>> {
-        Ok(self.lookup(key, self.hash(key)).filter(|&slot| !self.value(slot).is_empty()))
+        Ok(self.lookup(key, self.hash(key))?.filter(|&slot| !self.value(slot).is_empty()))
     }
 
     /// The slot of `key`, whose value is empty if it is new. A new slot must be written or removed.
     #[inline]
     pub fn slot(&mut self, key: &[u8]) -> Result<Slot> {
         let hash = self.hash(key);
-        Ok(self.lookup(key, hash).unwrap_or_else(|| self.insert(key, hash)))
+        Ok(self.lookup(key, hash)?.unwrap_or_else(|| self.insert(key, hash)))
     }
 
     /// A record's key.
@@ -69,11 +109,11 @@ impl ValueTable {
     #[inline]
     pub fn write(&mut self, slot: Slot) -> &mut Vec<u8> {
         let record = &mut self.records[slot as usize];
-        if !record.dirty {
-            record.dirty = true;
-            if !std::mem::replace(&mut record.listed, true) {
-                self.changed.push(slot);
-            }
+        if !record.is(OPEN) {
+            self.heap -= record.value_memory();
+            self.open.push(slot);
+            self.changed.extend((!record.is(LISTED)).then_some(slot));
+            record.flags |= OPEN | DIRTY | LISTED | UNFLUSHED;
         }
         &mut record.value
     }
@@ -87,59 +127,110 @@ impl ValueTable {
 
     /// Removes a record. Its slot may then be given to another key.
     pub fn remove(&mut self, slot: Slot) {
-        if self.records[slot as usize].stored {
+        let record = &self.records[slot as usize];
+        if record.is(COMMITTED | ON_DISK) {
             *self.write(slot) = Vec::new();
         } else {
             self.forget(slot);
         }
     }
 
-    /// Every key and value.
+    /// Every key and value, of a table that is whole in memory.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        assert!(self.cold.is_none(), "a table that has spilled cannot be listed");
         self.records.iter().filter(|record| !record.value.is_empty()).map(|record| (&*record.key, &*record.value))
     }
 
-    /// The number of slots in use.
-    pub fn len(&self) -> usize {
-        self.index.len()
+    /// Drops the records that were only read from disk, if they have become many, except those in
+    /// `keep`. It lets one call read more than fits in memory.
+    pub(super) fn shed(&mut self, keep: impl Fn(Slot) -> bool) {
+        if self.cold.as_ref().is_none_or(|(layers, _)| self.loaded_bytes < layers.read_allowance()) {
+            return;
+        }
+        for slot in std::mem::take(&mut self.loaded) {
+            if self.records[slot as usize].flags & (ON_DISK | UNFLUSHED) == ON_DISK && !keep(slot) {
+                self.forget(slot);
+            }
+        }
+        self.loaded_bytes = 0;
     }
 
-    /// Whether no slot is in use.
-    pub fn is_empty(&self) -> bool {
-        self.index.is_empty()
+    /// The memory that it takes.
+    pub(super) fn measure(&mut self) -> usize {
+        for slot in self.open.drain(..) {
+            let record = &mut self.records[slot as usize];
+            self.heap += if record.is(OPEN) { record.value_memory() } else { 0 };
+            record.flags &= !OPEN;
+        }
+        self.loaded.clear();
+        self.loaded_bytes = 0;
+        // Half of a vector's spare room is counted, since memory is only taken once it is touched.
+        let records = (self.records.len() + self.records.capacity()) / 2 * size_of::<Record>();
+        self.heap + records + self.index.allocation_size() + (self.changed.len() + self.free.len()) * size_of::<Slot>()
     }
 
-    /// The key and value of each record that changed. An empty value is a removal.
-    pub(super) fn changes(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    /// The key and value of each record that the next commit must hold. An empty value is a removal.
+    pub(super) fn uncommitted(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let records = self.changed.iter().map(|&slot| &self.records[slot as usize]);
-        records
-            .filter(|record| record.dirty && (record.stored || !record.value.is_empty()))
-            .map(|record| (&*record.key, &*record.value))
+        records.filter(|record| record.belongs_in_commit()).map(|record| (&*record.key, &*record.value))
     }
 
-    /// Starts a new epoch. `stored` says whether a commit holds the last one's changes.
-    pub(super) fn settle(&mut self, stored: bool) {
+    /// The same for the other records that the disk lacks.
+    pub(super) fn committed_but_unflushed(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let records = self.records.iter().filter(|record| record.flags & (UNFLUSHED | DIRTY) == UNFLUSHED);
+        records.map(|record| (&*record.key, &*record.value))
+    }
+
+    /// Starts a new epoch. `committed` says whether a commit holds the last one's changes.
+    pub(super) fn settle(&mut self, committed: bool) {
         for slot in std::mem::take(&mut self.changed) {
             let record = &mut self.records[slot as usize];
-            record.listed = false;
-            if std::mem::take(&mut record.dirty) {
-                record.stored = stored;
-                if record.value.is_empty() {
-                    self.forget(slot);
-                }
+            let was_dirty = record.is(DIRTY);
+            record.flags &= !(LISTED | DIRTY);
+            if was_dirty && record.value.is_empty() && !record.is(ON_DISK) {
+                self.forget(slot);
+            } else if was_dirty && committed {
+                record.flags |= COMMITTED;
             }
         }
     }
 
-    /// Applies one change of an earlier commit.
-    pub(super) fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let slot = self.slot(key)?;
+    /// The number of records on disk that a flush would make garbage of.
+    pub(super) fn superseded(&self) -> u64 {
+        self.records.iter().filter(|record| record.flags & (UNFLUSHED | ON_DISK) == UNFLUSHED | ON_DISK).count() as u64
+    }
+
+    /// Notes, after [`settle`](Self::settle), that the disk has all records.
+    pub(super) fn flushed(&mut self) {
+        for slot in 0..self.records.len() {
+            let record = &mut self.records[slot];
+            if record.is(UNFLUSHED) && record.value.is_empty() {
+                self.forget(slot as Slot);
+            } else if record.is(UNFLUSHED) {
+                record.flags = ON_DISK;
+            }
+        }
+    }
+
+    /// Drops all records, which `layers` has.
+    pub(super) fn evict(&mut self, layers: &Arc<Layers>, place: u16) {
+        *self = Self { cold: Some((layers.clone(), place)), ..Self::default() };
+    }
+
+    /// Applies a change of an earlier commit or, if `from_disk`, takes in a record that the disk has.
+    pub(super) fn restore(&mut self, key: &[u8], value: &[u8], from_disk: bool) {
+        let hash = self.hash(key);
+        let slot = self.in_memory(key, hash).unwrap_or_else(|| self.insert(key, hash));
         let record = &mut self.records[slot as usize];
-        (record.value, record.stored) = (value.to_vec(), true);
-        if value.is_empty() {
+        self.heap -= record.value_memory();
+        record.value = value.to_vec();
+        self.heap += record.value_memory();
+        // Asking the disk whether it has the key would cost more than assuming so.
+        record.flags |= if from_disk || self.cold.is_some() { ON_DISK } else { 0 }
+            | if from_disk { 0 } else { COMMITTED | UNFLUSHED };
+        if value.is_empty() && !record.is(ON_DISK) {
             self.forget(slot);
         }
-        Ok(())
     }
 
     #[inline]
@@ -148,9 +239,29 @@ impl ValueTable {
     }
 
     #[inline]
-    fn lookup(&self, key: &[u8], hash: u32) -> Option<Slot> {
+    fn in_memory(&self, key: &[u8], hash: u32) -> Option<Slot> {
         let same = |&(slot, other): &(Slot, u32)| other == hash && self.key(slot) == key;
         self.index.find(spread(hash), same).map(|&(slot, _)| slot)
+    }
+
+    #[inline]
+    fn lookup(&mut self, key: &[u8], hash: u32) -> Result<Option<Slot>> {
+        match self.in_memory(key, hash) {
+            None if self.cold.is_some() => self.load(key, hash),
+            found => Ok(found),
+        }
+    }
+
+    fn load(&mut self, key: &[u8], hash: u32) -> Result<Option<Slot>> {
+        let found = self.cold.as_ref().map(|(layers, place)| layers.get(*place, key)).transpose()?;
+        let Some(value) = found.flatten() else { return Ok(None) };
+        let slot = self.insert(key, hash);
+        let record = &mut self.records[slot as usize];
+        (record.value, record.flags) = (value, record.flags | ON_DISK);
+        self.heap += record.value_memory();
+        self.loaded_bytes += record.value_memory();
+        self.loaded.push(slot);
+        Ok(Some(slot))
     }
 
     fn insert(&mut self, key: &[u8], hash: u32) -> Slot {
@@ -160,6 +271,7 @@ impl ValueTable {
         });
         let record = &mut self.records[slot as usize];
         (record.key, record.hash) = (SmallVec::from_slice(key), hash);
+        self.heap += record.key_memory();
         self.index.insert_unique(spread(hash), (slot, hash), |&(_, hash)| spread(hash));
         slot
     }
@@ -168,7 +280,8 @@ impl ValueTable {
         let record = &mut self.records[slot as usize];
         if let Ok(entry) = self.index.find_entry(spread(record.hash), |&(other, _)| other == slot) {
             entry.remove();
-            *record = Record { listed: record.listed, ..Record::default() };
+            self.heap -= record.key_memory() + if record.is(OPEN) { 0 } else { record.value_memory() };
+            *record = Record { flags: record.flags & LISTED, ..Record::default() };
             self.free.push(slot);
         }
     }

@@ -3,7 +3,7 @@
 use leat_core::time::{AT_END, END};
 use leat_core::{Batch, Result};
 use leat_state::codec::Rows;
-use leat_state::tables::{Slot, Tables, TimeIndex, ValueTable};
+use leat_state::tables::{Expiry, Slot, Tables, TimeIndex, ValueTable};
 
 use super::Partials;
 use super::cell::ROWS;
@@ -23,10 +23,11 @@ pub(super) struct Grouped {
     touched: Touched,
     /// Their cells at that moment; empty for those that did not exist.
     before: Rows,
+    expiry: Option<Expiry>,
 }
 
 impl Grouped {
-    pub fn new(intake: Intake, groups: Groups, results: Results, updating: bool) -> Self {
+    pub fn new(intake: Intake, groups: Groups, results: Results, updating: bool, expiry: Option<Expiry>) -> Self {
         Self {
             intake,
             groups,
@@ -35,12 +36,14 @@ impl Grouped {
             timers: TimeIndex::default(),
             touched: Touched::default(),
             before: Rows::default(),
+            expiry,
         }
     }
 
     #[inline]
     fn open(&mut self, key: &[u8], closes: i64) -> Result<Slot> {
         let (slot, is_new) = self.groups.open(key)?;
+        self.expiry.iter_mut().try_for_each(|expiry| expiry.touch(key))?;
         if !self.updating && is_new {
             self.timers.schedule(closes, &[key])?;
         } else if self.updating && self.touched.insert(slot) {
@@ -50,6 +53,7 @@ impl Grouped {
     }
 
     fn after_input(&mut self, out: Out<'_>) -> Result<()> {
+        self.expiry.iter_mut().try_for_each(Expiry::seal)?;
         if self.touched.is_full(self.before.size()) { self.flush(out) } else { self.timers.seal() }
     }
 
@@ -80,6 +84,7 @@ impl Keyed for Grouped {
     fn fire(&mut self, watermarks: &[i64], out: Out<'_>) -> Result<bool> {
         if watermarks[0] == END && self.intake.is_global() {
             self.open(&[], AT_END)?;
+            self.after_input(out)?;
         }
         while !self.results.is_full()
             && let Some(due) = self.timers.pop(watermarks[0])?
@@ -95,6 +100,15 @@ impl Keyed for Grouped {
         }
         self.results.emit(&self.groups.calls, out)?;
         self.timers.is_due(watermarks[0])
+    }
+
+    fn expire(&mut self, now: i64, out: Out<'_>) -> Result<bool> {
+        let Some((keys, more)) = Expiry::expired(&mut self.expiry, now)? else { return Ok(false) };
+        self.flush(out)?;
+        for key in keys.iter() {
+            self.groups.remove_key(key)?;
+        }
+        Ok(more)
     }
 
     fn flush(&mut self, out: Out<'_>) -> Result<()> {
@@ -127,5 +141,6 @@ impl Tables for Grouped {
     fn tables<'a>(&'a mut self, all: &mut Vec<&'a mut ValueTable>) {
         self.groups.tables(all);
         self.timers.tables(all);
+        self.expiry.tables(all);
     }
 }

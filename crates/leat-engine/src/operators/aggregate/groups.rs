@@ -94,12 +94,12 @@ impl Groups {
         Ok(())
     }
 
+    pub fn remove_key(&mut self, key: &[u8]) -> Result<()> {
+        self.cells.find(key)?.map_or(Ok(()), |slot| self.remove(slot))
+    }
+
     pub fn remove(&mut self, slot: Slot) -> Result<()> {
-        for entries in &mut self.sets {
-            if let Some(root) = entries.find(self.cells.key(slot))? {
-                entries.clear(root)?;
-            }
-        }
+        self.sets.iter_mut().try_for_each(|entries| entries.clear_key(self.cells.key(slot)))?;
         self.cells.remove(slot);
         Ok(())
     }

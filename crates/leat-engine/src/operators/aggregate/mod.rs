@@ -17,6 +17,7 @@ mod set;
 mod sliced;
 
 use leat_core::Result;
+use leat_state::tables::Expiry;
 
 pub(crate) use combine::{Combiner, Partials};
 
@@ -34,13 +35,18 @@ pub(super) fn needs(spec: &Aggregate, input: &Stream, output: &Stream) -> Result
     Ok(Needs { keys: spec.keys.clone(), time, takes_late_rows: false, windows, combiner })
 }
 
-pub(super) fn build(spec: &Aggregate, input: &Stream, output: &Stream) -> Result<Box<dyn Keyed>> {
+pub(super) fn build(
+    spec: &Aggregate,
+    input: &Stream,
+    output: &Stream,
+    expiry: Option<Expiry>,
+) -> Result<Box<dyn Keyed>> {
     let groups = groups::Groups::new(calls::Calls::new(&spec.calls, input, output, !input.append_only)?);
     let results = results::Results::new(spec, input, output);
     let intake = intake::Intake::new(spec, input);
     Ok(match spec.grouping {
-        Grouping::Updating => Box::new(grouped::Grouped::new(intake, groups, results, true)),
-        Grouping::Final { .. } => Box::new(grouped::Grouped::new(intake, groups, results, false)),
+        Grouping::Updating => Box::new(grouped::Grouped::new(intake, groups, results, true, expiry)),
+        Grouping::Final { .. } => Box::new(grouped::Grouped::new(intake, groups, results, false, None)),
         Grouping::Sliced { windows, .. } => Box::new(sliced::Sliced::new(intake, groups, results, windows)),
         Grouping::Session { gap, .. } => Box::new(session::Sessions::new(intake, groups, results, gap)),
     })

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use leat_core::time::AT_END;
 use leat_core::{Batch, Result};
 use leat_state::codec::{Rows, time_bytes, time_of};
-use leat_state::tables::{EntryTable, Tables, TimeIndex, ValueTable};
+use leat_state::tables::{EntryTable, Expiry, Tables, TimeIndex, ValueTable};
 
 use crate::graph::{Over, Stream};
 use crate::operators::columns::Deadlines;
@@ -29,6 +29,7 @@ pub(crate) struct Frames {
     /// Each key, under the deadline of its first waiting row.
     timers: TimeIndex,
     running: Running,
+    expiry: Option<Expiry>,
 }
 
 fn time_key(spec: &Over) -> Option<usize> {
@@ -40,17 +41,18 @@ pub(crate) fn needs(spec: &Over) -> Needs {
 }
 
 impl Frames {
-    pub fn new(spec: &Over, input: &Stream, output: &Stream) -> Result<Self> {
+    pub fn new(spec: &Over, input: &Stream, output: &Stream, expiry: Option<Expiry>) -> Result<Self> {
         Ok(Self {
             keys: Columns::key(input, &spec.keys),
             order: Columns::sorted(input, &spec.order),
-            whole_row: Columns::plain(input, &(0..input.schema.fields().len()).collect::<Vec<_>>()),
+            whole_row: Columns::whole(input),
             input: input.schema.clone(),
             presorted: spec.presorted,
             time: time_key(spec).filter(|&column| input.lead(column).is_some()),
             waiting: EntryTable::default(),
             timers: TimeIndex::default(),
             running: Running::new(spec, input, output)?,
+            expiry,
         })
     }
 
@@ -76,7 +78,12 @@ impl Frames {
     }
 
     fn emit(&mut self, batch: &Batch, out: Out<'_>) -> Result<()> {
-        self.running.emit(batch, &self.keys.encode(batch)?, &self.order.encode(batch)?, out)
+        let keys = self.keys.encode(batch)?;
+        if let Some(expiry) = &mut self.expiry {
+            keys.iter().try_for_each(|key| expiry.touch(key))?;
+            expiry.seal()?;
+        }
+        self.running.emit(batch, &keys, &self.order.encode(batch)?, out)
     }
 }
 
@@ -125,6 +132,11 @@ impl Keyed for Frames {
         self.timers.is_due(watermarks[0])
     }
 
+    fn expire(&mut self, now: i64, _: Out<'_>) -> Result<bool> {
+        let Some((keys, more)) = Expiry::expired(&mut self.expiry, now)? else { return Ok(false) };
+        keys.iter().try_for_each(|key| self.running.forget(key)).map(|()| more)
+    }
+
     fn next_deadline(&mut self) -> Result<Option<i64>> {
         self.timers.earliest()
     }
@@ -135,5 +147,6 @@ impl Tables for Frames {
         self.waiting.tables(all);
         self.timers.tables(all);
         self.running.tables(all);
+        self.expiry.tables(all);
     }
 }

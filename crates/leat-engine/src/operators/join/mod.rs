@@ -9,19 +9,17 @@ use arrow::compute::take;
 use leat_core::time::{self, AT_END, END};
 use leat_core::{Batch, Result};
 use leat_state::codec::Rows;
-use leat_state::tables::{Position, Tables, ValueTable};
+use leat_state::tables::{Expiry, Position, Tables, ValueTable};
 
 use super::{Keyed, Needs, Out};
 use crate::graph::{Join, JoinKind, Stream};
-use output::{Output, Singles};
+pub(super) use output::Output;
+use output::Singles;
 use side::Side;
 
 pub(super) struct Joiner {
     sides: [Side; 2],
-    nulls_match: Vec<bool>,
     emits_pairs: bool,
-    /// Whether a row without a partner is held back until it can get none.
-    defers: bool,
     output: Output,
 }
 
@@ -34,6 +32,19 @@ pub(super) fn expires(spec: &Join, side: usize, inputs: [&Stream; 2]) -> bool {
 pub(super) fn needs(spec: &Join, side: usize, inputs: [&Stream; 2]) -> Needs {
     let (keys, time) = (spec.sides[side].keys.clone(), spec.sides[side].time);
     Needs { keys, time, takes_late_rows: !expires(spec, 1 - side, inputs), ..Needs::default() }
+}
+
+/// The columns of a side in which a NULL leaves a row without partners.
+pub(super) fn strict_columns(spec: &Join, side: usize) -> Vec<usize> {
+    let side = &spec.sides[side];
+    let keys = side.keys.iter().zip(&spec.nulls_match).filter(|(_, nulls_match)| !**nulls_match).map(|(key, _)| key);
+    keys.chain(&side.time).chain(&side.earliest).chain(&side.latest).copied().collect()
+}
+
+/// Which rows have no NULL in `columns`; `None` if all.
+pub(super) fn without_nulls(batch: &Batch, columns: &[usize]) -> Option<NullBuffer> {
+    let nulls = |column: usize| batch.rows.column(column).logical_nulls();
+    columns.iter().fold(None, |all, &column| NullBuffer::union(all.as_ref(), nulls(column).as_ref()))
 }
 
 /// A batch that is looking for partners.
@@ -56,22 +67,11 @@ struct Candidates {
 }
 
 impl Joiner {
-    pub fn new(spec: &Join, inputs: [&Stream; 2], output: &Stream) -> Self {
+    pub fn new(spec: &Join, inputs: [&Stream; 2], output: &Stream, expiry: &dyn Fn() -> Option<Expiry>) -> Self {
         let (layout, kept) = Output::new(spec, inputs, output);
-        let sides = [0, 1].map(|side| Side::new(spec, side, inputs, &kept[side]));
+        let sides = [0, 1].map(|side| Side::new(spec, side, inputs, &kept[side], output.append_only, expiry()));
         let emits_pairs = !matches!(spec.kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark);
-        Self { sides, nulls_match: spec.nulls_match.clone(), emits_pairs, defers: output.append_only, output: layout }
-    }
-
-    /// Marks as NULL the rows that can have no partner.
-    fn matchable(&self, port: usize, batch: &Batch) -> Option<NullBuffer> {
-        let spec = &self.sides[port].spec;
-        let keys =
-            spec.keys.iter().zip(&self.nulls_match).filter(|(_, nulls_match)| !**nulls_match).map(|(key, _)| key);
-        let columns = keys.chain(&spec.time).chain(&spec.earliest).chain(&spec.latest);
-        columns.fold(None, |all, &column| {
-            NullBuffer::union(all.as_ref(), batch.rows.column(column).logical_nulls().as_ref())
-        })
+        Self { sides, emits_pairs, output: layout }
     }
 
     /// Tests the candidates, emits the pairs, and tells the kept rows of their new or lost partners.
@@ -91,7 +91,7 @@ impl Joiner {
             weights.push(weight * copies);
             if passes.as_ref().is_none_or(|passes: &BooleanArray| passes.value(pair)) {
                 probe.partners[row as usize] += copies;
-                self.sides[1 - port].add_partner(candidates.places[pair], weight, self.defers, &mut changed);
+                self.sides[1 - port].add_partner(candidates.places[pair], weight, &mut changed);
             }
         }
         candidates.places.clear();
@@ -111,7 +111,7 @@ impl Keyed for Joiner {
         let (times, earliest, latest) =
             (millis(side.spec.time)?, millis(side.spec.earliest)?, millis(side.spec.latest)?);
         let value = |column: &Option<Int64Array>, row: usize| column.as_ref().map(|column| column.value(row));
-        let (keys, matchable) = (side.keys.encode(&batch)?, self.matchable(port, &batch));
+        let (keys, matchable) = (side.keys.encode(&batch)?, without_nulls(&batch, &side.strict));
         let can_match = |row: usize| matchable.as_ref().is_none_or(|matchable| matchable.is_valid(row));
 
         let mut probe = Probe {
@@ -130,6 +130,7 @@ impl Keyed for Joiner {
                 candidates.copies.push(copies);
                 if candidates.others.is_full() {
                     self.settle(&mut probe, &mut candidates, out)?;
+                    self.sides[1 - port].shed(&cursor);
                 }
             }
         }
@@ -144,7 +145,7 @@ impl Keyed for Joiner {
         for (row, &partners) in probe.partners.iter().enumerate() {
             let expiry = value(&latest, row).filter(|_| side.expires).unwrap_or(AT_END);
             let waits = can_match(row) && expiry >= watermark;
-            if side.shows(partners > 0) && !(self.defers && partners == 0 && waits) {
+            if side.shows(partners > 0) && !(side.defers && partners == 0 && waits) {
                 singles.push(rows.get(row), batch.weight(row), partners > 0);
             }
             if waits {
@@ -154,10 +155,10 @@ impl Keyed for Joiner {
                     weight: batch.weight(row),
                     partners,
                 };
-                side.keep(keys.get(row), rows.get(row), &arrival, expiry, self.defers)?;
+                side.keep(keys.get(row), rows.get(row), &arrival, expiry)?;
             }
         }
-        side.timers.seal()?;
+        side.seal()?;
         self.output.emit_singles(port, &side.kept, singles, out)
     }
 
@@ -165,10 +166,14 @@ impl Keyed for Joiner {
         let mut more = false;
         for (port, side) in self.sides.iter_mut().enumerate() {
             let mut unmatched = Singles::default();
-            more |= side.expire(watermarks[1 - port], self.defers.then_some(&mut unmatched))?;
+            more |= side.pass(watermarks[1 - port], &mut unmatched)?;
             self.output.emit_singles(port, &side.kept, unmatched, out)?;
         }
         Ok(more)
+    }
+
+    fn expire(&mut self, now: i64, _: Out<'_>) -> Result<bool> {
+        Ok(self.sides[0].expire(now)? | self.sides[1].expire(now)?)
     }
 
     fn next_deadline(&mut self) -> Result<Option<i64>> {

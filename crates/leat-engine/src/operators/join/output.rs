@@ -15,7 +15,7 @@ use crate::operators::{Columns, Out};
 /// A side, and a place among its kept columns.
 type Pick = (usize, usize);
 
-pub(super) struct Output {
+pub(crate) struct Output {
     schema: SchemaRef,
     picks: Vec<Pick>,
     marks: bool,
@@ -66,6 +66,10 @@ impl Output {
         (Self { schema: output.schema.clone(), picks, marks: spec.kind == JoinKind::Mark, condition }, kept)
     }
 
+    pub fn has_condition(&self) -> bool {
+        self.condition.is_some()
+    }
+
     /// Which pairs are partners; `None` if all are.
     pub fn test(&self, columns: &[Vec<ArrayRef>; 2], len: usize) -> Result<Option<BooleanArray>> {
         let Some((condition, schema, picks)) = &self.condition else { return Ok(None) };
@@ -78,7 +82,7 @@ impl Output {
         assemble(&self.schema, &self.picks, columns, len)
     }
 
-    pub fn emit_singles(&self, side: usize, kept: &Columns, singles: Singles, out: Out<'_>) -> Result<()> {
+    pub(super) fn emit_singles(&self, side: usize, kept: &Columns, singles: Singles, out: Out<'_>) -> Result<()> {
         let len = singles.rows.len();
         if len == 0 {
             return Ok(());

@@ -4,7 +4,7 @@ mod leaders;
 mod partitions;
 
 use leat_core::{Batch, Result};
-use leat_state::tables::{Slot, Tables, TimeIndex, ValueTable};
+use leat_state::tables::{Expiry, Slot, Tables, TimeIndex, ValueTable};
 
 use super::columns::Deadlines;
 use super::{Columns, Keyed, Needs, Out, Touched};
@@ -29,6 +29,7 @@ pub(super) struct Ranker {
     before: Leaders,
     before_starts: Vec<usize>,
     output: Output,
+    expiry: Option<Expiry>,
 }
 
 fn time_column(spec: &Rank) -> Option<usize> {
@@ -44,7 +45,7 @@ pub(super) fn needs(spec: &Rank) -> Needs {
 }
 
 impl Ranker {
-    pub fn new(spec: &Rank, input: &Stream, output: &Stream) -> Self {
+    pub fn new(spec: &Rank, input: &Stream, output: &Stream, expiry: Option<Expiry>) -> Self {
         Self {
             emit: spec.emit,
             keys: Columns::key(input, &spec.keys),
@@ -57,6 +58,7 @@ impl Ranker {
             before: Leaders::default(),
             before_starts: Vec::new(),
             output: Output::new(spec, input, output),
+            expiry,
         }
     }
 
@@ -103,6 +105,10 @@ impl Keyed for Ranker {
         for (index, key) in keys.iter().enumerate() {
             let (root, row) = (self.partitions.entries.root(key)?, rows.get(index));
             self.partitions.name(order.get(index), row, first + index as u64, &mut name);
+            // A row that waits for the watermark must not expire, so its key's time starts when it is emitted.
+            if let Some(expiry) = self.expiry.as_mut().filter(|_| self.emit != Emit::WhenPassed) {
+                expiry.touch(key)?;
+            }
             if !self.partitions.admits(root, &name)? {
                 self.partitions.entries.release(root);
                 continue;
@@ -123,6 +129,7 @@ impl Keyed for Ranker {
             }
         }
         self.timers.seal()?;
+        self.expiry.iter_mut().try_for_each(Expiry::seal)?;
         self.output.emit(out)?;
         if self.touched.is_full(self.before.size()) { self.flush(out) } else { Ok(()) }
     }
@@ -138,12 +145,20 @@ impl Keyed for Ranker {
                     self.drain(root, key, due.time)?;
                 } else if let Some(at) = self.partitions.entries.seek(root, detail)?.hit() {
                     self.output.push(self.partitions.entries.entry(at).1, 1, 1);
+                    self.expiry.iter_mut().try_for_each(|expiry| expiry.touch(key))?;
                 }
             }
         }
         self.timers.seal()?;
+        self.expiry.iter_mut().try_for_each(Expiry::seal)?;
         self.output.emit(out)?;
         self.timers.is_due(watermarks[0])
+    }
+
+    fn expire(&mut self, now: i64, out: Out<'_>) -> Result<bool> {
+        let Some((keys, more)) = Expiry::expired(&mut self.expiry, now)? else { return Ok(false) };
+        self.flush(out)?;
+        keys.iter().try_for_each(|key| self.partitions.entries.clear_key(key)).map(|()| more)
     }
 
     fn flush(&mut self, out: Out<'_>) -> Result<()> {
@@ -177,5 +192,6 @@ impl Tables for Ranker {
         self.partitions.entries.tables(all);
         self.timers.tables(all);
         self.numberings.tables(all);
+        self.expiry.tables(all);
     }
 }

@@ -10,6 +10,7 @@ use leat_state::tables::{EntryTable, Position, Slot};
 
 use super::leaders::Leaders;
 use crate::graph::{Rank, Ranking};
+use crate::operators::counted;
 
 pub(super) struct Partitions {
     pub entries: EntryTable,
@@ -89,15 +90,7 @@ impl Partitions {
     #[inline]
     pub fn add(&mut self, root: Slot, name: &[u8], row: &[u8], weight: i64) -> Result<()> {
         if !self.append_only {
-            let cursor = self.entries.seek(root, name)?;
-            let copies = cursor.hit().map_or(0, |at| self.row(at).2 as i64) + weight;
-            match cursor.hit() {
-                Some(at) if copies > 0 => self.entries.value_mut(at)[..8].copy_from_slice(&copies.to_le_bytes()),
-                Some(_) => self.entries.delete(cursor),
-                None if copies > 0 => self.entries.insert(cursor, name, &[&copies.to_le_bytes(), row])?,
-                None => {}
-            }
-            return Ok(());
+            return counted::add(&mut self.entries, root, name, &[row], weight);
         }
         if !self.is_crowded(root) {
             return self.entries.add(root, name, &[row]);
@@ -170,7 +163,7 @@ impl Partitions {
     #[inline]
     fn row(&self, at: Position) -> (&[u8], &[u8], u64) {
         let (name, value) = self.entries.entry(at);
-        if self.append_only { (name, value, 1) } else { (name, &value[8..], u64::from_le_bytes(word(value, 0))) }
+        if self.append_only { (name, value, 1) } else { (name, &value[8..], counted::copies(value) as u64) }
     }
 
     #[inline]

@@ -10,11 +10,14 @@ mod turn;
 mod turnstile;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use leat_core::time::{self, END};
 use leat_core::{Next, Result, Split};
-use leat_state::tables::Tables;
+use leat_state::disk::{Disk, Layers};
+use leat_state::tables::{Backing, Flush, Tables};
 use parking_lot::Mutex;
 
 use super::{Mode, Tally};
@@ -35,6 +38,8 @@ pub(super) struct Reader<'a> {
     /// The turns to move the watermark, and to deliver.
     turnstiles: [Turnstile; 2],
     catches_up: bool,
+    /// Whether all that its splits held at the start has been claimed.
+    has_caught_up: AtomicBool,
 }
 
 /// What a ticket stands for.
@@ -50,7 +55,7 @@ enum Claim {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(read: &'a Read, output: &'a Stream, mode: Mode, tally: Arc<Tally>) -> Self {
+    pub fn new(read: &'a Read, output: &'a Stream, mode: Mode, tally: Arc<Tally>, disk: &Arc<Disk>) -> Self {
         tally.read(&read.table, 0);
         let pace = Pace {
             poll_interval: read.source.poll_interval(),
@@ -59,24 +64,47 @@ impl<'a> Reader<'a> {
             by_clock: matches!(read.time, Some(SourceTime::Processing)),
             idle_timeout: idle_timeout(read),
         };
-        let (splits, schedule) =
-            (Mutex::new(Splits::new(tally.clone())), Mutex::new(Schedule::new(pace, Instant::now())));
-        Self { read, output, tally, splits, schedule, turnstiles: Default::default(), catches_up: mode.catches_up }
+        let (splits, schedule) = (
+            Mutex::new(Splits::new(tally.clone(), Backing::new(disk, true))),
+            Mutex::new(Schedule::new(pace, Instant::now())),
+        );
+        Self {
+            read,
+            output,
+            tally,
+            splits,
+            schedule,
+            turnstiles: Default::default(),
+            catches_up: mode.catches_up,
+            has_caught_up: false.into(),
+        }
     }
 
-    pub fn restore(&self, watermark: i64, changes: &[u8]) -> Result<()> {
+    pub fn restore<T>(&self, watermark: i64, work: impl FnOnce(&mut dyn Tables, &mut Backing) -> T) -> T {
         self.schedule.lock().raise(watermark);
-        self.splits.lock().restore(changes)
+        let splits = &mut *self.splits.lock();
+        work(&mut splits.saved, &mut splits.backing)
+    }
+
+    /// Whether reading on from the restored positions gives what reading `found` from the start would.
+    pub fn can_continue(&self, found: &[Split]) -> Result<bool> {
+        self.splits.lock().can_continue(found, &*self.read.source)
     }
 
     /// Begins with the splits that the source has now, each where the run left it.
     pub fn start(&self, found: Vec<Split>) -> Result<()> {
-        if self.schedule.lock().watermark() == END {
-            return Ok(());
-        }
         let mut splits = self.splits.lock();
-        splits.check_none_lost(&found)?;
-        self.add(&mut splits, found)
+        if self.schedule.lock().watermark() != END {
+            splits.check_none_lost(&found)?;
+            self.add(&mut splits, found)?;
+        }
+        splits.mark_backlog();
+        self.has_caught_up.store(!splits.has_backlog(), Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.has_caught_up.load(Ordering::Relaxed)
     }
 
     pub fn drain(&self) {
@@ -117,6 +145,7 @@ impl<'a> Reader<'a> {
                 if matches!(claim, Claim::Ended(_)) {
                     splits.end(split);
                 }
+                self.has_caught_up.store(!splits.has_backlog(), Ordering::Relaxed);
                 self.schedule.lock().claimed(split, chunk.is_some(), Instant::now());
                 claim
             }
@@ -125,11 +154,17 @@ impl<'a> Reader<'a> {
         Ok(Some(Turn::new(self, splits.ticket(), claim, chunk, stamp)))
     }
 
-    /// With no turn in progress: what `encode` makes of its state, and what its watermark waits for.
-    pub fn cut(&self, encode: impl FnOnce(&mut dyn Tables) -> Vec<u8>) -> Result<(Vec<u8>, Option<String>)> {
-        let (mut splits, schedule) = (self.splits.lock(), self.schedule.lock());
-        let waiting_for = schedule.laggard().map(|split| format!("newer rows in {}", splits.id(split)));
-        Ok((encode(splits.save(|split| schedule.own_watermark(split))?), waiting_for))
+    /// Ends the epoch, with no turn in progress. Returns its changes, and its records on disk.
+    pub fn cut(&self, commits: bool, flush: Flush) -> Result<(Bytes, Arc<Layers>)> {
+        let (splits, schedule) = (&mut *self.splits.lock(), self.schedule.lock());
+        splits.save(|split| schedule.own_watermark(split))?;
+        Ok((splits.backing.cut(&mut splits.saved, commits, flush), splits.backing.layers().clone()))
+    }
+
+    /// What its watermark waits for, in words.
+    pub fn waiting_for(&self) -> Option<String> {
+        let (splits, schedule) = (self.splits.lock(), self.schedule.lock());
+        schedule.laggard().map(|split| format!("newer rows in {}", splits.id(split)))
     }
 
     fn add(&self, splits: &mut Splits, found: Vec<Split>) -> Result<()> {

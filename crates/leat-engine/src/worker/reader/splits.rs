@@ -1,11 +1,11 @@
 //! A reader's splits and their positions.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use leat_core::time::START;
 use leat_core::{Error, Next, Result, Source, Split, SplitReader};
-use leat_state::tables::{ValueTable, apply_changes};
+use leat_state::tables::{Backing, ValueTable};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::Tally;
@@ -14,7 +14,10 @@ pub(super) struct Splits {
     all: Vec<Open>,
     known: HashSet<String>,
     /// A [`Saved`] for each split that has been read from, by its id.
-    saved: ValueTable,
+    pub saved: ValueTable,
+    pub backing: Backing,
+    /// The splits that have not yet been read as far as they reached at the start.
+    backlog: BTreeSet<usize>,
     /// The splits that have moved since the last cut.
     moved: BTreeSet<usize>,
     tickets: u64,
@@ -34,6 +37,8 @@ struct Saved {
     progress: u64,
     /// The split's size when it was last seen.
     size: u64,
+    /// Its version when it was first seen.
+    version: String,
     /// What its own rows made of its watermark.
     watermark: i64,
     has_ended: bool,
@@ -51,13 +56,37 @@ fn decode(bytes: &[u8]) -> Result<Saved> {
 }
 
 impl Splits {
-    pub fn new(tally: Arc<Tally>) -> Self {
-        let (all, known, saved, moved) = Default::default();
-        Self { all, known, saved, moved, tickets: 0, last_stamp: START, tally }
+    pub fn new(tally: Arc<Tally>, backing: Backing) -> Self {
+        let (all, known, saved, moved, backlog) = Default::default();
+        Self { all, known, saved, backing, backlog, moved, tickets: 0, last_stamp: START, tally }
     }
 
-    pub fn restore(&mut self, changes: &[u8]) -> Result<()> {
-        apply_changes(&mut self.saved, changes)
+    /// Whether every saved split is among those `found`, and still holds what was read from it. A
+    /// bounded source promises nothing about how it changes, so its splits must be the first
+    /// ones, and untouched.
+    pub fn can_continue(&self, found: &[Split], source: &dyn Source) -> Result<bool> {
+        let is_bounded = source.poll_interval().is_none();
+        let candidates = found.iter().take(if is_bounded { self.saved.iter().count() } else { usize::MAX });
+        let candidates: HashMap<&[u8], &Split> = candidates.map(|split| (split.id.as_bytes(), split)).collect();
+        for (id, saved) in self.saved.iter() {
+            let (Some(split), saved) = (candidates.get(id), decode(saved)?) else { return Ok(false) };
+            let may_grow = !is_bounded && !saved.has_ended;
+            let has_only_grown =
+                || source.open(split, saved.position.as_deref()).and_then(|mut reader| reader.next()).is_ok();
+            if split.version != saved.version && !(may_grow && has_only_grown()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn mark_backlog(&mut self) {
+        let is_behind = |open: &Open| !open.saved.has_ended && open.saved.progress < open.split.size;
+        self.backlog = (0..self.all.len()).filter(|&split| is_behind(&self.all[split])).collect();
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
     }
 
     /// Fails if a split that was only partly read is no longer among those `found`.
@@ -82,7 +111,14 @@ impl Splits {
         }
         let saved = match self.saved.find(split.id.as_bytes())? {
             Some(slot) => Saved { size: split.size, ..decode(self.saved.value(slot))? },
-            None => Saved { position: None, progress: 0, size: split.size, watermark: START, has_ended: false },
+            None => Saved {
+                position: None,
+                progress: 0,
+                size: split.size,
+                version: split.version.clone(),
+                watermark: START,
+                has_ended: false,
+            },
         };
         self.tally.advance(split.size, saved.progress);
         let added = Added {
@@ -114,6 +150,9 @@ impl Splits {
             (saved.progress, saved.size) = (progress, saved.size.max(progress));
             self.moved.insert(split);
         }
+        if !matches!(next, Next::Chunk(_)) || open.saved.progress >= open.split.size {
+            self.backlog.remove(&split);
+        }
         Ok(next)
     }
 
@@ -134,13 +173,13 @@ impl Splits {
         self.last_stamp
     }
 
-    /// The table of positions, brought up to date.
-    pub fn save(&mut self, watermark_of: impl Fn(usize) -> i64) -> Result<&mut ValueTable> {
+    /// Brings the table of positions up to date.
+    pub fn save(&mut self, watermark_of: impl Fn(usize) -> i64) -> Result<()> {
         for split in std::mem::take(&mut self.moved) {
             let Open { split: Split { id, .. }, saved, reader } = &mut self.all[split];
             (saved.position, saved.watermark) = (reader.as_ref().map(|reader| reader.position()), watermark_of(split));
             self.saved.put(id.as_bytes(), &postcard::to_stdvec(saved).map_err(Error::internal)?)?;
         }
-        Ok(&mut self.saved)
+        Ok(())
     }
 }

@@ -101,6 +101,12 @@ impl Running {
         Ok(())
     }
 
+    /// Makes a key's next row start an empty frame.
+    pub fn forget(&mut self, key: &[u8]) -> Result<()> {
+        self.groups.remove_key(key)?;
+        self.history.clear_key(key)
+    }
+
     /// The steps, and for each row the last step that it needs.
     fn steps(&mut self, batch: &Batch, keys: &Rows) -> Result<(Steps, Vec<usize>)> {
         let (arguments, first) = (self.arguments.encode(batch)?, self.history.sequence(batch.len())?);

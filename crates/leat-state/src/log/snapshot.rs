@@ -1,0 +1,101 @@
+//! Snapshots: a manifest of checksummed files, moved between a worker's disk and the state location.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use leat_core::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::frame::Format;
+use super::{Location, TaskCut};
+use crate::disk::{Disk, FileId, Runs};
+use crate::in_parallel;
+
+/// The version also covers the sorted files, which have format 3 of `lsm-tree`.
+const FORMAT: Format = Format { kind: *b"snap", version: 1 };
+const DOWNLOADS: usize = 8;
+const UPLOADS: usize = 3;
+
+/// Every task of a worker, as of one cut.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// Each task, with no changes, and its files.
+    pub tasks: Vec<(TaskCut, Runs)>,
+}
+
+/// How a restore is getting on, in bytes.
+#[derive(Default)]
+pub struct Transfer {
+    /// The size of the files that it needs.
+    pub needed: AtomicU64,
+    /// What it found on the worker's own disk.
+    pub reused: AtomicU64,
+    /// What it has downloaded.
+    pub fetched: AtomicU64,
+}
+
+impl Manifest {
+    /// All the files.
+    pub fn files(&self) -> impl Iterator<Item = &FileId> {
+        self.tasks.iter().flat_map(|(_, runs)| runs.files())
+    }
+}
+
+pub(super) fn stored_name(name: &str) -> String {
+    format!("snapshots/{name}")
+}
+
+impl Location {
+    /// Uploads the manifest and those of its files that are not here yet. Returns the manifest's
+    /// own file, and the number of bytes uploaded.
+    pub fn save(&self, disk: &Disk, manifest: &Manifest) -> Result<(FileId, u64)> {
+        let (name, bytes) = (disk.new_name(), FORMAT.encode(manifest)?);
+        let own = disk.folder().write(&name, |add| add(&bytes))?;
+        let present: BTreeSet<String> = self.store.list("snapshots")?.into_iter().collect();
+        let new: Vec<_> =
+            manifest.files().chain([&own]).filter(|file| !present.contains(&stored_name(&file.name))).collect();
+        let uploaded = new.iter().map(|file| file.size).sum();
+        in_parallel(new, UPLOADS, |file| {
+            let contents = std::fs::read(disk.path(&file.name)).map_err(|error| disk.damage(&file.name, error))?;
+            if FileId::of(&file.name, &contents) != *file {
+                return Err(disk.damage(&file.name, "its checksum is wrong"));
+            }
+            self.store.create(&stored_name(&file.name), vec![contents.into()]).map(drop)
+        })?;
+        Ok((own, uploaded))
+    }
+
+    /// Reads a manifest from the location.
+    pub fn manifest(&self, id: &FileId) -> Result<Manifest> {
+        self.read(&stored_name(&id.name), |file| Ok(FORMAT.decode(&file)?.0))
+    }
+
+    /// Reads a manifest from the disk, to which it is first fetched if need be.
+    pub fn fetch_manifest(&self, disk: &Disk, id: &FileId, transfer: &Transfer) -> Result<Manifest> {
+        self.fetch(disk, vec![id], transfer)?;
+        let file = std::fs::read(disk.path(&id.name)).map_err(|error| disk.damage(&id.name, error))?;
+        Ok(FORMAT.decode(&file).context(|| self.store.describe(&stored_name(&id.name)))?.0)
+    }
+
+    /// Gets files onto the disk: keeps those there that verify, and downloads the rest side by side.
+    pub fn fetch(&self, disk: &Disk, mut files: Vec<&FileId>, transfer: &Transfer) -> Result<()> {
+        transfer.needed.fetch_add(files.iter().map(|file| file.size).sum(), Relaxed);
+        files.sort_by_key(|file| std::cmp::Reverse(file.size));
+        in_parallel(files, DOWNLOADS, |file| {
+            if disk.folder().verify(file) {
+                transfer.reused.fetch_add(file.size, Relaxed);
+                return Ok(());
+            }
+            let (name, mut exists) = (stored_name(&file.name), false);
+            let found = disk.folder().write(&file.name, |add| {
+                exists = self.store.stream(&name, &mut |piece| {
+                    transfer.fetched.fetch_add(piece.len() as u64, Relaxed);
+                    add(piece)
+                })?;
+                Ok(())
+            })?;
+            let cause = if exists { "the file is damaged: its checksum is wrong" } else { "the file is missing" };
+            if found == *file { Ok(()) } else { Err(Error::corrupt(cause)).context(|| self.store.describe(&name)) }
+        })
+    }
+}
