@@ -1,9 +1,13 @@
 //! The names of a query's columns.
 
 use std::collections::HashSet;
+use std::ops::ControlFlow;
 
 use datafusion_common::Result;
-use sqlparser::ast::{AccessExpr, Expr, Ident, SelectItem, Value, WildcardAdditionalOptions};
+use sqlparser::ast::{
+    AccessExpr, Expr, Ident, OrderByExpr, SelectItem, Value, WildcardAdditionalOptions, visit_expressions,
+    visit_expressions_mut,
+};
 
 use super::syntax::unsupported;
 
@@ -37,6 +41,39 @@ pub(super) fn name(items: &mut [SelectItem]) -> Result<()> {
             alias.value = format!("{}{NAME_END}{index}", alias.value);
         }
         *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(Value::Null)), alias };
+    }
+    Ok(())
+}
+
+/// DataFusion puts a column that only the sort needs beside the selected ones, where `t.a` would clash with
+/// another column that is called `a`.
+pub(super) fn set_apart_from_order(items: &mut [SelectItem], order: &mut Vec<OrderByExpr>) -> Result<()> {
+    name(items)?;
+    for (index, item) in items.iter_mut().enumerate() {
+        let SelectItem::ExprWithAlias { expr, alias } = item else { continue };
+        let clashes = |key: &Expr| {
+            matches!(key, Expr::CompoundIdentifier(_))
+                && own_name(key).is_some_and(|name| name.value == alias.value)
+                && key != expr
+        };
+        let search =
+            visit_expressions(
+                order,
+                |key| if clashes(key) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
+            );
+        if search.is_continue() || matches!(expr, Expr::Identifier(column) if column.value == alias.value) {
+            continue;
+        }
+        let unique = format!("{}{NAME_END}{index}", alias.value);
+        _ = visit_expressions_mut(order, |key| {
+            if let Expr::Identifier(name) = key
+                && name.value == alias.value
+            {
+                name.value.clone_from(&unique);
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        alias.value = unique;
     }
     Ok(())
 }

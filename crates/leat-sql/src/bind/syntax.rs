@@ -81,7 +81,13 @@ fn normalize_query(query: &mut Query) -> Result<()> {
         Some(OrderByKind::Expressions(keys)) => keys.iter().map(|key| &key.expr).collect(),
         _ => vec![],
     };
-    normalize_body(body, &order)
+    normalize_body(body, &order)?;
+    match (&mut **body, order_by.as_mut().map(|order| &mut order.kind)) {
+        (SetExpr::Select(select), Some(OrderByKind::Expressions(keys))) => {
+            columns::set_apart_from_order(&mut select.projection, keys)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn normalize_body(body: &mut SetExpr, order: &[&Expr]) -> Result<()> {

@@ -131,6 +131,14 @@ fn a_bounded_changelog_is_consolidated_in_batch_mode() {
 }
 
 #[test]
+fn order_by_tells_a_tables_column_from_a_result_of_the_same_name() {
+    let order = |query| all!(graph(query), Rank).remove(0).order;
+    let expected = order("SELECT amount AS other FROM past ORDER BY id DESC, other");
+    assert_eq!(order("SELECT amount AS id FROM past ORDER BY past.id DESC, id"), expected);
+    assert_eq!(order("SELECT past.id FROM past, labels ORDER BY labels.id, 1").len(), 2);
+}
+
+#[test]
 fn order_by_sorts_only_where_it_can_be_seen() {
     assert!(all!(graph("SELECT COUNT(*) FROM (SELECT * FROM past ORDER BY id)"), Rank).is_empty());
     let sort = all!(graph("SELECT id, amount FROM past ORDER BY 2 DESC LIMIT 5 OFFSET 2"), Rank).remove(0);
