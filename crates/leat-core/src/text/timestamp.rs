@@ -97,13 +97,14 @@ impl TimestampText {
         }
     }
 
-    fn offset_at(&self, seconds: i64) -> i64 {
+    /// The zone's seconds east of UTC, this many seconds after the start of 1970.
+    pub fn offset_at(&self, seconds: i64) -> i64 {
         let offset = |zone: Tz| Some(zone.offset_from_utc_datetime(&DateTime::from_timestamp(seconds, 0)?.naive_utc()));
         self.zone.and_then(offset).map_or(0, |offset| offset.fix().local_minus_utc().into())
     }
 
     /// A local time that the clocks skip or repeat takes the offset from before they change, as in Java.
-    fn offset_of_local(&self, local: i64) -> i64 {
+    pub fn offset_of_local(&self, local: i64) -> i64 {
         let (before, after) = (self.offset_at(local - DAY_SECONDS), self.offset_at(local + DAY_SECONDS));
         let fits = |offset: i64| self.offset_at(local - offset) == offset;
         if before != after && !fits(before) && fits(after) { after } else { before }

@@ -167,7 +167,7 @@ pub(crate) fn is_movable(expr: &Expr) -> bool {
 
 /// An expression whose columns have names, as SQL.
 pub(crate) fn text(expr: &Expr) -> String {
-    expr.to_string()
+    crate::scalar::sql_text(expr)
 }
 
 /// A name of bounded length that differs whenever `name` does.

@@ -1,12 +1,18 @@
 //! The switches that make sqlparser read Flink's dialect.
 
+use sqlparser::ast::Expr;
 use sqlparser::dialect::Dialect;
+use sqlparser::parser::{Parser, ParserError};
 
 /// Flink's SQL, as far as sqlparser's switches and hooks can express it.
 #[derive(Debug)]
 pub(crate) struct FlinkDialect;
 
 impl Dialect for FlinkDialect {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        super::syntax::parse_special_form(parser)
+    }
+
     fn is_delimited_identifier_start(&self, ch: char) -> bool {
         ch == '`'
     }

@@ -1,26 +1,50 @@
 //! Scalar expressions and types, with Flink's meaning.
+//!
+//! An expression passes through these steps:
+//!
+//! 1. `tokens`, `dialect` and `syntax` make sqlparser read it.
+//! 2. `prepare` and `hooks` turn operators and special syntax into calls of `functions`.
+//! 3. `analyze` gives it its final types.
+//! 4. `compile` binds each call to a kernel, and `evaluate` runs them. DataFusion computes nothing.
 
+mod analyze;
+mod cast;
+mod clock;
+mod coerce;
+mod compile;
+mod decimal;
 mod dialect;
+mod display;
+mod evaluate;
+mod function;
+mod functions;
+mod hooks;
+mod implicit;
+mod interval;
+mod nested;
+mod parameter;
+mod prepare;
+mod rowwise;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod types;
 
-use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion_common::config::ConfigOptions;
-use datafusion_common::{DFSchema, Result};
-use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::planner::{ExprPlanner, TypePlanner};
 use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, ScalarUDF};
-use datafusion_optimizer::AnalyzerRule;
-use datafusion_optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 use leat_core::Error;
 use sqlparser::ast;
 
 pub(crate) use dialect::FlinkDialect;
+pub(crate) use display::sql_text;
+use function::{SessionZone, refusal};
+use functions::Library;
 pub(crate) use tokens::rewrite_tokens;
 use types::Types;
 pub(crate) use types::type_name;
@@ -29,24 +53,26 @@ pub(crate) use types::type_name;
 pub(crate) struct Scalars {
     config: Arc<ConfigOptions>,
     types: Arc<Types>,
-    functions: Vec<Arc<ScalarUDF>>,
+    library: Arc<Library>,
     planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
 impl Scalars {
     /// For a session whose `table.local-time-zone` is `zone`.
     pub fn new(zone: &str) -> leat_core::Result<Self> {
-        let zone = if zone == "UTC" { "+00:00" } else { zone };
+        clock::Clock::in_zone(zone)?;
+        let zone = SessionZone::from(clock::arrow_zone(zone));
+        let library = Arc::new(Library::new(zone.clone()));
         let mut config = ConfigOptions::new();
         config.sql_parser.enable_ident_normalization = false;
         config.sql_parser.parse_float_as_decimal = true;
         config.sql_parser.collect_spans = true;
-        config.set("datafusion.execution.time_zone", zone).map_err(Error::invalid)?;
+        config.set("datafusion.execution.time_zone", &zone).map_err(Error::invalid)?;
         Ok(Self {
             config: Arc::new(config),
-            types: Arc::new(Types { zone: zone.into() }),
-            functions: datafusion_functions::all_default_functions(),
-            planners: vec![Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default())],
+            types: Arc::new(Types { zone }),
+            planners: vec![Arc::new(hooks::Hooks(library.clone()))],
+            library,
         })
     }
 
@@ -57,12 +83,12 @@ impl Scalars {
 
     /// The function of this name, in any letter case.
     pub fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.functions.iter().find(|function| function.name().eq_ignore_ascii_case(name)).cloned()
+        self.library.get(&name.to_lowercase()).cloned()
     }
 
     /// The names that a script can call.
     pub fn function_names(&self) -> Vec<String> {
-        self.functions.iter().map(|function| function.name().to_owned()).collect()
+        self.library.public_names().map(str::to_uppercase).collect()
     }
 
     /// The hooks that DataFusion must plan expressions with.
@@ -81,37 +107,26 @@ impl Scalars {
     }
 
     /// Rewrites one node, whose children are already prepared, so that DataFusion reads it as Flink does.
-    pub fn prepare(&self, _expr: &mut ast::Expr) -> Result<()> {
-        Ok(())
+    pub fn prepare(&self, expr: &mut ast::Expr) -> Result<()> {
+        prepare::prepare(&self.types, expr)
     }
 
     /// Gives every expression in `plan` and its subqueries Flink's types and implicit casts.
     pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        TypeCoercion::new().analyze(plan, &self.config)
+        analyze::analyze(&self.library, plan, &[])
     }
 
     /// Makes an analyzed expression runnable over batches of `input`.
     pub fn compile(&self, expr: &Expr, input: &DFSchema) -> Result<leat_core::Expr> {
-        let physical = create_physical_expr(expr, input, &ExecutionProps::new(), &Default::default())?;
-        Ok(Arc::new(Compiled(physical)))
+        compile::compile(&self.library, expr, input).map_err(refusal)
     }
 
     /// Converts an analyzed expression for a column of type `to`.
     pub fn assign(&self, expr: Expr, input: &DFSchema, to: &DataType) -> Result<Expr> {
-        expr.cast_to(to, input)
-    }
-}
-
-struct Compiled(Arc<dyn PhysicalExpr>);
-
-impl fmt::Display for Compiled {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt_sql(f)
-    }
-}
-
-impl leat_core::Expression for Compiled {
-    fn evaluate(&self, rows: &RecordBatch) -> leat_core::Result<ArrayRef> {
-        self.0.evaluate(rows).and_then(|value| value.into_array(rows.num_rows())).map_err(Error::data)
+        let from = expr.get_type(input)?;
+        if !implicit::is_assignable(&from, to) {
+            return plan_err!("a value of type {} needs a CAST to become {}", type_name(&from), type_name(to));
+        }
+        Ok(coerce::converted(&self.library, expr, &from, to))
     }
 }

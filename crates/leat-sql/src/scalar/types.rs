@@ -158,3 +158,24 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
         other => other.to_string(),
     }
 }
+
+pub(super) fn is_binary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+/// The precision and scale of the narrowest decimal that holds an exact number's type.
+pub(super) fn exact_digits(data_type: &DataType) -> Option<(i32, i32)> {
+    Some(match data_type {
+        DataType::Int8 => (3, 0),
+        DataType::Int16 => (5, 0),
+        DataType::Int32 => (10, 0),
+        DataType::Int64 | DataType::UInt64 => (19, 0),
+        DataType::Decimal128(precision, scale) => ((*precision).into(), (*scale).into()),
+        _ => return None,
+    })
+}
+
+/// A decimal with at most 38 digits.
+pub(super) fn decimal_type(precision: i32, scale: i32) -> DataType {
+    DataType::Decimal128(precision.clamp(1, MAX_PRECISION.into()) as u8, scale as i8)
+}

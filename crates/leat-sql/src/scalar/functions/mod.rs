@@ -1,0 +1,81 @@
+//! The functions that a script may call. Operators and special syntax are functions too, named by
+//! their symbol or with a leading `$`.
+
+mod arithmetic;
+mod collections;
+mod comparison;
+mod date_pattern;
+mod encoding;
+mod java_regex;
+mod json;
+mod json_path;
+mod math;
+mod patterns;
+mod rounding;
+mod strings;
+mod time;
+mod time_text;
+mod volatile;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion_expr::{Expr, ScalarUDF, Volatility};
+use leat_core::Result;
+
+use super::function::{Bound, Call, Function, SessionZone};
+
+type Binder = fn(&Call<'_>) -> Result<Bound>;
+
+/// Functions by name. Other names for the same function follow after spaces.
+pub(super) type Table = &'static [(&'static str, Binder)];
+
+const IMMUTABLE: [Table; 12] = [
+    arithmetic::FUNCTIONS,
+    collections::FUNCTIONS,
+    comparison::FUNCTIONS,
+    encoding::FUNCTIONS,
+    json::FUNCTIONS,
+    math::FUNCTIONS,
+    patterns::FUNCTIONS,
+    rounding::FUNCTIONS,
+    strings::FUNCTIONS,
+    time::FUNCTIONS,
+    time_text::FUNCTIONS,
+    super::cast::FUNCTIONS,
+];
+
+/// Every function, for one session.
+#[derive(Debug)]
+pub(super) struct Library {
+    pub zone: SessionZone,
+    functions: BTreeMap<&'static str, Arc<ScalarUDF>>,
+}
+
+impl Library {
+    pub fn new(zone: SessionZone) -> Self {
+        let tables = IMMUTABLE.map(|table| (table, Volatility::Immutable));
+        let mut functions = BTreeMap::new();
+        for (table, volatility) in tables.into_iter().chain([(volatile::FUNCTIONS, Volatility::Volatile)]) {
+            for (names, binder) in table {
+                functions.extend(names.split(' ').map(|name| (name, Function::udf(name, &zone, volatility, binder))));
+            }
+        }
+        Self { zone, functions }
+    }
+
+    /// `name` is in lower case.
+    pub fn get(&self, name: &str) -> Option<&Arc<ScalarUDF>> {
+        self.functions.get(name)
+    }
+
+    /// A call of a function that is known to exist.
+    pub fn call(&self, name: &str, arguments: Vec<Expr>) -> Expr {
+        self.functions[name].call(arguments)
+    }
+
+    /// The names that a script would write.
+    pub fn public_names(&self) -> impl Iterator<Item = &'static str> {
+        self.functions.keys().copied().filter(|name| name.starts_with(char::is_alphabetic))
+    }
+}
