@@ -17,7 +17,8 @@ pub trait Sink: Send + Sync {
     }
 
     /// Starts writing. All that earlier workers committed is published by now, and they can commit
-    /// nothing more, so whatever else they staged may be deleted.
+    /// nothing more, so whatever else they staged may be deleted. What later workers staged must
+    /// stay: this one may have been frozen, and superseded meanwhile.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn SinkWriter>>;
 
     /// Makes committed output visible. After a crash it is called again with the same receipt.
@@ -38,7 +39,7 @@ pub struct SinkContext {
     pub location: String,
     /// The id of the run.
     pub run: String,
-    /// The id of this start of this worker. It sorts after the ids of the run's earlier starts.
+    /// The id of this start of this worker. It sorts after those of all earlier starts in the location.
     pub log: String,
     /// Tells this sink from the job's others, which may write to the same place.
     pub sink: usize,

@@ -24,7 +24,7 @@ pub struct Run {
     pub additions: BTreeMap<String, String>,
     /// The number of tasks in each keyed stage.
     pub parallelism: usize,
-    /// How many logs it has opened.
+    /// How many logs it and the runs before it have opened, so that a later log has a greater id.
     pub starts: u32,
     /// The log of the worker that owns its tasks, which may be dead.
     pub owner: Option<String>,
@@ -121,7 +121,7 @@ impl Run {
         let added = job
             .states
             .difference(&self.job.states)
-            .filter(|_| self.starts > 0)
+            .filter(|_| !self.job.states.is_empty())
             .map(|state| (state.clone(), log.to_owned()));
         let additions =
             self.additions.clone().into_iter().filter(|(state, _)| job.states.contains(state)).chain(added).collect();

@@ -50,17 +50,17 @@ fn names_sort_in_commit_order_across_restarts_and_runs() {
 }
 
 #[test]
-fn opening_removes_only_what_this_sink_left_staged() {
+fn opening_removes_only_what_earlier_workers_of_this_location_left_staged() {
     let folder = numbers();
     let contexts = [
         context("a1"),
-        SinkContext { sink: 1, ..context("a1") },
+        SinkContext { log: "03".into(), ..context("a3") },
         SinkContext { location: "10cb".into(), ..context("a1") },
     ];
     for (n, context) in contexts.iter().enumerate() {
         stage(&*folder.writer(context, false), &number(&folder, n), Continues);
     }
-    folder.writer(&context("a2"), false);
+    folder.writer(&SinkContext { log: "02".into(), ..context("a2") }, false);
     assert_eq!(folder.text(), "1\n2\n");
 }
 

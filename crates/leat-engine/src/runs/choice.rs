@@ -8,7 +8,7 @@ use leat_protocol::{Decision, Head, Intent, JobShape, Request, Run, RunStatus, d
 use xxhash_rust::xxh3::Xxh3;
 
 use super::commit_loop::POLL;
-use super::journal::Journal;
+use super::journal::{Journal, superseded};
 use super::ledger::{Ledger, Log, Standing, View};
 use super::outbox::Outbox;
 use super::{Control, Ending, Notice, Outcome, RunOptions, new_id};
@@ -34,7 +34,7 @@ pub(super) fn take_run<'l>(
     ledger: &'l Ledger,
     mut splits: Vec<Vec<Split>>,
 ) -> Result<ControlFlow<Outcome, Taken<'l>>> {
-    let mut stood_by = false;
+    let mut stands_by_for: Option<String> = None;
     loop {
         if ledger.current()?.is_some_and(|run| run.status.is_final()) {
             ledger.settle(&Outbox { graph: Some(graph), fallback: options.publisher })?;
@@ -49,7 +49,12 @@ pub(super) fn take_run<'l>(
                 first_rejects: Vec::new(),
             }))
         };
-        let (run, standing) = match (decide(view.run.as_ref(), &intent), &view.run) {
+        let decision = match &stands_by_for {
+            Some(own) => decide_as_standby(view.run.as_ref(), own, &intent)?,
+            None => decide(view.run.as_ref(), &intent),
+        };
+        let (stood_by, resumes) = (stands_by_for.is_some(), decision == Decision::Resume);
+        let (run, standing) = match (decision, &view.run) {
             (Decision::Refuse(refusal), _) => return Err(Error::invalid(refusal)),
             (Decision::Report, Some(run)) => return leave(Ending::AlreadyFinished, run),
             (Decision::Resume, Some(run)) => {
@@ -59,7 +64,7 @@ pub(super) fn take_run<'l>(
                     return leave(Ending::Suspended, run);
                 }
                 if let Some(owner) = owner {
-                    if !std::mem::replace(&mut stood_by, true) {
+                    if stands_by_for.replace(run.id.clone()).is_none() {
                         control.notify(Notice::StandingBy(owner));
                     }
                     std::thread::sleep(POLL);
@@ -71,8 +76,9 @@ pub(super) fn take_run<'l>(
                 let has_seed =
                     intent.job.has_side_tables && earlier.as_ref().is_some_and(|run| run.job.has_side_tables);
                 let points = if has_seed { view.standing().points.handed_on() } else { Default::default() };
+                let starts = earlier.as_ref().map_or(0, |run| run.starts);
                 (
-                    Run::new(new_id(), intent.key.clone(), graph.keyed_tasks()),
+                    Run { starts, ..Run::new(new_id(), intent.key.clone(), graph.keyed_tasks()) },
                     Standing { points, ..Standing::default() },
                 )
             }
@@ -83,7 +89,7 @@ pub(super) fn take_run<'l>(
         let log = Log { head: Head::open(&run.id, &run.next_log(&new_id())), has_rejects: false, standing };
         let (membership, run) = (ledger.coordinator.join(&log.head.log)?, run.started(&log.head.log, intent.job));
         if let Some(version) = ledger.coordinator.swap(&[view.take_over(&run)?, vec![log.write(None)?]].concat())? {
-            if run.starts > 1 {
+            if resumes {
                 control.notify(Notice::Resuming(run.id.clone()));
             }
             return Ok(ControlFlow::Continue(Taken {
@@ -92,6 +98,15 @@ pub(super) fn take_run<'l>(
                 splits,
             }));
         }
+    }
+}
+
+/// A standby belongs to one run of one job. It never moves on to another, or undoes an upgrade.
+fn decide_as_standby(current: Option<&Run>, own: &str, intent: &Intent) -> Result<Decision> {
+    match current.filter(|run| run.id == own && run.job.fingerprint == intent.job.fingerprint).map(|run| run.status) {
+        None | Some(RunStatus::Cancelled) => Err(superseded(own, current)),
+        Some(RunStatus::Finished) => Ok(Decision::Report),
+        Some(_) => Ok(Decision::Resume),
     }
 }
 

@@ -93,7 +93,7 @@ impl<'a> Journal<'a> {
                     Event::Published
                 }
                 Action::Rest => return Ok(()),
-                Action::Stop => return Err(self.superseded(self.ledger.current()?)),
+                Action::Stop => return Err(superseded(&self.head().run, self.ledger.current()?.as_ref())),
             };
         }
     }
@@ -117,14 +117,15 @@ impl<'a> Journal<'a> {
     pub fn request(&self) -> Result<Option<Request>> {
         match self.ledger.current()? {
             Some(run) if self.owns(&run) => Ok(run.request),
-            other => Err(self.superseded(other)),
+            other => Err(superseded(&self.head().run, other.as_ref())),
         }
     }
 
     /// Seals the log and leaves the run as `change` makes it, unless another has taken it over.
     pub fn close(&self, all_is_published: bool, change: impl Fn(Run) -> Run) -> Result<()> {
         self.ledger.update(|view| {
-            let run = view.run.clone().filter(|run| self.owns(run)).ok_or_else(|| self.superseded(view.run.clone()))?;
+            let run = view.run.clone().filter(|run| self.owns(run));
+            let run = run.ok_or_else(|| superseded(&self.head().run, view.run.as_ref()))?;
             if !all_is_published {
                 return view.take_over(&change(run));
             }
@@ -136,16 +137,14 @@ impl<'a> Journal<'a> {
     fn owns(&self, run: &Run) -> bool {
         run.owner.as_ref() == Some(&self.head().log)
     }
+}
 
-    fn superseded(&self, current: Option<Run>) -> Error {
-        let cause = match current {
-            Some(run) if run.id != self.head().run => format!("was superseded by run {}", run.id),
-            Some(run) if run.status == RunStatus::Cancelled => "was cancelled".to_owned(),
-            _ => "was taken over by another worker".to_owned(),
-        };
-        Error::new(
-            ErrorKind::Superseded,
-            format!("run {} {cause}; this worker stopped at its last commit", self.head().run),
-        )
-    }
+/// Why a worker of the run with the id `own` has to stop, given the current run.
+pub(super) fn superseded(own: &str, current: Option<&Run>) -> Error {
+    let cause = match current {
+        Some(run) if run.id != own => format!("was superseded by run {}", run.id),
+        Some(run) if run.status == RunStatus::Cancelled => "was cancelled".to_owned(),
+        _ => "was taken over by another worker".to_owned(),
+    };
+    Error::new(ErrorKind::Superseded, format!("run {own} {cause}; this worker stopped at its last commit"))
 }

@@ -135,9 +135,12 @@ impl Launch<'_> {
             Ok(_) => journal.close(true, |run| run.stopped(RunStatus::Suspended, None))?,
             Err(error) if error.kind() == ErrorKind::Superseded => return result,
             Err(error) => {
-                // The first fault is the one to report. If this fails too, the next start finds a dead owner.
-                journal.close(false, |run| run.stopped(RunStatus::Failed, Some(error.to_string()))).ok();
-                return result;
+                return match journal.close(false, |run| run.stopped(RunStatus::Failed, Some(error.to_string()))) {
+                    // A successor deletes this worker's files, which is then the cause of its fault.
+                    Err(cause) if cause.kind() == ErrorKind::Superseded => Err(cause),
+                    // The first fault is the one to report. If closing fails too, the next start finds a dead owner.
+                    _ => result,
+                };
             }
         }
         kill_points::reached("ended");

@@ -117,7 +117,7 @@ impl Sink for FileSink {
 fn remove_staged(folder: &Path, names: &Names) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if names.is_staged(&entry.file_name()) {
+        if names.was_staged_earlier(&entry.file_name()) {
             if_found(fs::remove_file(entry.path()))?;
         }
     }

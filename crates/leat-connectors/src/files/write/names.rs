@@ -19,6 +19,7 @@ pub struct Names {
     run: String,
     writer: String,
     extension: &'static str,
+    log: String,
     staged_prefix: String,
     last_stamp: u64,
 }
@@ -51,7 +52,8 @@ impl Names {
             run: run.clone(),
             writer: tag(&format!("{location}-{log}-{sink}")),
             extension,
-            staged_prefix: format!(".staged-{location}-{sink}-"),
+            log: log.clone(),
+            staged_prefix: format!(".staged-{location}-"),
             last_stamp: stamps.max().unwrap_or(0),
         }
     }
@@ -59,16 +61,17 @@ impl Names {
     /// The staged and the published name of a new file.
     pub fn next(&mut self) -> (String, String) {
         self.last_stamp = (self.last_stamp + 1).max(time::now() as u64);
-        let Self { job, run, writer, extension, staged_prefix, last_stamp: stamp } = self;
+        let Self { job, run, writer, extension, log, staged_prefix, last_stamp: stamp } = self;
         (
-            format!("{staged_prefix}{stamp}-{writer}"),
+            format!("{staged_prefix}{log}-{stamp}-{writer}"),
             format!("part-{stamp:0STAMP_DIGITS$}-{job}-{run}-{writer}.{extension}"),
         )
     }
 
-    /// Whether this sink staged the file, in any run with this state location.
-    pub fn is_staged(&self, name: &OsStr) -> bool {
-        name.as_encoded_bytes().starts_with(self.staged_prefix.as_bytes())
+    /// Whether an earlier worker staged the file, in any run with this state location.
+    pub fn was_staged_earlier(&self, name: &OsStr) -> bool {
+        let log = name.to_str().and_then(|name| name.strip_prefix(&self.staged_prefix)?.split('-').next());
+        log.is_some_and(|log| log < self.log.as_str())
     }
 
     pub fn is_from_earlier_run(&self, path: &Path) -> bool {
