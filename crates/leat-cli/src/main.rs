@@ -4,6 +4,7 @@ mod arguments;
 mod report;
 mod run;
 mod script;
+mod signals;
 mod steer;
 mod terminal;
 

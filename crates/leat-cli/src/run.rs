@@ -1,16 +1,14 @@
 //! `leat run`: runs the job on other threads, while this one minds signals and shows progress.
 
 use std::io::IsTerminal;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use leat::{Activity, Control, Error, Job, Notice, Request, Result};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
-use signal_hook::flag;
+use leat::{Activity, Control, Error, ErrorKind, Job, Notice, Request, Result};
 
 use crate::script::Planned;
+use crate::signals::Signals;
 use crate::{arguments, report, terminal};
 
 const REFRESH: Duration = Duration::from_millis(100);
@@ -29,7 +27,7 @@ pub fn run(arguments: &arguments::Run) -> Result<()> {
     (options.key, options.new_run) = (arguments.key.clone(), arguments.new_run);
     (options.upgrade, options.catch_up) = (arguments.upgrade, arguments.catch_up);
 
-    let (control, interrupted, (sender, result)) = (Control::default(), catch_signals()?, mpsc::channel());
+    let (control, mut signals, (sender, result)) = (Control::default(), Signals::catch()?, mpsc::channel());
     let outcome = std::thread::scope(|scope| {
         let (job, options, control) = (&job, &options, &control);
         scope.spawn(move || sender.send(job.run(options, control)));
@@ -40,30 +38,24 @@ pub fn run(arguments: &arguments::Run) -> Result<()> {
             match received {
                 Ok(outcome) => return outcome,
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::internal("the job's thread panicked")),
-                Err(mpsc::RecvTimeoutError::Timeout) if interrupted.load(Ordering::Relaxed) => {
-                    control.request(Request::Suspend)
-                }
-                Err(mpsc::RecvTimeoutError::Timeout) if started.elapsed() > PATIENCE => {
-                    progress.show(control.activity())
-                }
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
+            if let Some(waited) = signals.since_first() {
+                control.request(Request::Suspend);
+                progress.hide();
+                if waited > PATIENCE && signals.let_the_next_kill() {
+                    terminal::note("Stopping at the next commit. Another signal stops at once.");
+                }
+            } else if started.elapsed() > PATIENCE {
+                progress.show(control.activity());
+            }
         }
-    })?;
+    });
+    // A closed pipe is a quiet ending only if nothing else was left to write.
+    let is_failure = |error: &Error| error.kind() == ErrorKind::OutputClosed && !job.only_shows();
+    let outcome = outcome.map_err(|error| if is_failure(&error) { Error::io(error) } else { error })?;
     terminal::note(&report::summary(&outcome, options.state.as_ref().map(|state| &*state.folder), started.elapsed()));
     Ok(())
-}
-
-/// Returns the flag that SIGINT and SIGTERM set. A second signal ends the process at once.
-fn catch_signals() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, interrupted.clone())?;
-        flag::register(signal, interrupted.clone())?;
-    }
-    // With a handler, a write past the file size limit fails as on a full disk, and does not kill us.
-    flag::register(SIGXFSZ, Arc::default())?;
-    Ok(interrupted)
 }
 
 struct Progress<'a> {

@@ -38,7 +38,7 @@ impl Sqlite {
         // SQLite's busy handler does not cover the switch to WAL, so processes take turns to open it.
         let turn = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
         let _turn = turn.context(|| folder.display())?;
-        let (connection, version) = connect(&path).map_err(Error::io).context(|| path.display())?;
+        let (connection, version) = connect(&path).map_err(fault).context(|| path.display())?;
         if version > SCHEMA_VERSION {
             let cause = format!("it has format version {version}, and this leat reads version {SCHEMA_VERSION}");
             return Err(Error::corrupt(cause)).context(|| path.display());
@@ -47,15 +47,21 @@ impl Sqlite {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&mut self.connection.lock())
-            .map_err(Error::io)
-            .context(|| self.folder.join(DATABASE).display().to_string())
+        work(&mut self.connection.lock()).map_err(fault).context(|| self.folder.join(DATABASE).display().to_string())
     }
 
     fn workers<T>(&self, work: impl FnOnce(&Path) -> std::io::Result<T>) -> Result<T> {
         let folder = self.folder.join("workers");
         work(&folder).context(|| folder.display())
     }
+}
+
+fn fault(error: rusqlite::Error) -> Error {
+    // SQLite calls this a mere I/O error, and it is the first write that a full disk refuses.
+    if error.sqlite_error().is_some_and(|error| error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE) {
+        return Error::io("cannot write its index: the disk is full, or failing");
+    }
+    Error::io(error)
 }
 
 fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {

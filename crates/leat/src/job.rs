@@ -7,6 +7,9 @@ use leat_sql::{Plan, PlanOptions};
 
 use crate::{Admin, Control, Outcome, Result, ResultFormat, RunOptions, State, Upgrade};
 
+/// The kind of the `print` sink, and of the sink of a bare `SELECT`.
+const CONSOLE: &str = "console";
+
 /// A job that is ready to run.
 pub struct Job {
     plan: Plan,
@@ -31,7 +34,12 @@ impl Job {
 
     /// Whether it has a `print` sink.
     pub fn prints(&self) -> bool {
-        self.plan.graph.sinks().any(|(_, sink)| sink.kind() == "print")
+        !self.written_tables().is_empty() && self.plan.graph.sinks().any(|(_, sink)| sink.kind() == CONSOLE)
+    }
+
+    /// Whether all its results go to standard output or standard error.
+    pub fn only_shows(&self) -> bool {
+        self.plan.graph.sinks().all(|(_, sink)| sink.kind() == CONSOLE)
     }
 
     /// Its stages, and the state that each keeps.
