@@ -59,7 +59,7 @@ fn any_strings_read_back_in_every_dialect() {
 fn a_header_is_matched_by_name() {
     let folder = orders();
     folder
-        .put("1", "\u{feff}\r\n Name ,extra,\"Order ID\"\r\nada,x,1\r\n\r\n")
+        .put("1", "\u{feff}\r\n Name ,extra,\"Order ID\"\r\nada,x,1\r\n  \r\n")
         .put("2", "2,bo")
         .put("3", "order_id,name");
     assert_eq!((folder.read().rows().join(" "), folder.read().rejects), ("1|ada 2|bo".to_owned(), vec![]));
@@ -72,6 +72,7 @@ fn a_header_that_does_not_fit_is_not_taken_for_data() {
     let folder = Folder::new("csv", &[("a", STRING), ("b", STRING), ("c", STRING)]);
     assert!(folder.put("1", "a,b,d\n1,2,3\n").read_error().contains("looks like a header, but does not name c"));
     assert!(folder.put("1", "a,b,c,c\n").read_error().contains("ambiguous about column c"));
+    assert!(folder.put("1", "a,b,c\r1,2,3\r").read().reasons()[0].contains("carriage return"));
 }
 
 #[test]

@@ -138,9 +138,12 @@ fn any_partition_value_stays_in_the_folder_and_reads_back() {
 #[test]
 fn a_partition_that_cannot_be_published_fails_before_the_commit() {
     let folder = partitioned("json");
-    let batch = folder.rows(&json!({"_key": "x".repeat(250)}).to_string()).remove(0);
+    let batch = folder.rows(&format!("{{}}\n{}", json!({"_key": "x".repeat(250)}))).remove(0);
     let error = folder.writer(&context("a1"), false).encode(batch).err().unwrap();
-    assert!(error.to_string().contains("over 255 bytes long"));
+    assert!(
+        error.to_string().contains("rows, line 2: the partition folder")
+            && error.to_string().ends_with("over 255 bytes long")
+    );
 }
 
 #[cfg(target_os = "linux")]

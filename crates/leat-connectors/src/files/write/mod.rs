@@ -1,5 +1,6 @@
 //! Files as a sink: each commit adds a file to every partition that it has rows for.
 
+mod durable;
 mod encoding;
 mod names;
 mod parquet;
@@ -87,7 +88,7 @@ impl Sink for FileSink {
         if folder.is_file() {
             return Err(Error::io(format!("{} is a file, and a sink needs a folder", folder.display())));
         }
-        receipt::create_folder(folder)?;
+        durable::create_folder(folder)?;
         let names = Names::new(context, target.extension, &list(folder)?.unwrap_or_default());
         remove_staged(folder, &names).context(|| folder.display())?;
         Ok(match &self.contents {

@@ -1,12 +1,13 @@
 //! Makes committed files visible.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use leat_core::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::durable::{side_by_side, sync_folder};
 use crate::files::input::if_found;
 use crate::stored::Stored;
 
@@ -52,21 +53,10 @@ pub fn publish(receipt: &[u8]) -> Result<()> {
     sync_folders(&replaced, &folder)
 }
 
-/// Creates a folder, and any above it, durably.
-pub fn create_folder(folder: &Path) -> Result<()> {
-    let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    fs::create_dir_all(folder).context(|| format!("cannot create {}", folder.display()))?;
-    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
-}
-
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).context(|| format!("cannot sync {}", folder.display()))
-}
-
-/// Syncs the folders from each file up to `root`, inner ones first.
+/// Syncs the folders from each file up to `root`.
 fn sync_folders<'a>(files: impl IntoIterator<Item = &'a PathBuf>, root: &'a Path) -> Result<()> {
     let folders: BTreeSet<&Path> = files.into_iter().flat_map(|file| folders_of(file, root)).collect();
-    folders.into_iter().rev().filter(|folder| folder.exists()).try_for_each(sync_folder)
+    side_by_side(folders.into_iter().filter(|folder| folder.exists()).collect(), sync_folder)
 }
 
 fn folders_of<'a>(file: &'a Path, root: &'a Path) -> impl Iterator<Item = &'a Path> {

@@ -5,13 +5,14 @@ use std::collections::btree_map::Entry;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
-use leat_core::{Append, Batch, Context, EpochEnd, Error, Result, SinkWriter, Staged};
+use leat_core::{Append, Batch, Context, EpochEnd, Error, ErrorKind, RejectKind, Result, SinkWriter, Staged};
 use parking_lot::Mutex;
 
 use super::Target;
+use super::durable::{side_by_side, sync_folder};
 use super::encoding::{Encoding, OutputFile, Piece};
 use super::names::Names;
-use super::receipt::{Receipt, Rename, sync_folder};
+use super::receipt::{Receipt, Rename};
 use super::spool::Spool;
 use crate::files::listing::list;
 use crate::stored::Stored;
@@ -48,6 +49,21 @@ impl<E: Encoding> FileWriter<E> {
     pub fn new(target: Target, names: Names, encoding: E) -> Self {
         let epoch = Epoch { names, open: BTreeMap::new(), full: Vec::new(), held: 0, replaces: target.overwrite };
         Self { target, encoding, epoch: epoch.into() }
+    }
+
+    /// The encoded rows of each partition, with their size.
+    fn pieces(&self, batch: Batch) -> Result<Vec<(String, Piece<E>, usize)>> {
+        let partitions = self.target.partitioning.split(batch)?.into_iter().filter(|(_, rows)| !rows.is_empty());
+        partitions
+            .map(|(partition, rows)| self.encoding.encode(&rows).map(|(piece, bytes)| (partition, piece, bytes)))
+            .collect()
+    }
+
+    /// Says where the first row that cannot be written came from.
+    fn first_bad_row(&self, batch: &Batch) -> Result<Option<Error>> {
+        let bad = (0..batch.len()).find_map(|row| Some((row, self.pieces(batch.slice(row, 1)).err()?)));
+        bad.map(|(row, error)| batch.reject(row, RejectKind::Uncomputable, error.to_string()).map(Error::data))
+            .transpose()
     }
 
     fn append(&self, partition: String, piece: Piece<E>, bytes: usize) -> Result<()> {
@@ -90,18 +106,15 @@ impl<E: Encoding> FileWriter<E> {
 
 impl<E: Encoding> SinkWriter for FileWriter<E> {
     fn encode(&self, batch: Batch) -> Result<Append<'_>> {
-        let place = || cannot_write(&self.target.folder);
-        let mut pieces = Vec::new();
-        for (partition, rows) in self.target.partitioning.split(batch).context(place)? {
-            if !rows.is_empty() {
-                pieces.push((partition, self.encoding.encode(&rows).context(place)?));
-            }
-        }
+        let pieces = match self.pieces(batch.clone()) {
+            Err(error) if error.kind() == ErrorKind::Data => return Err(self.first_bad_row(&batch)?.unwrap_or(error)),
+            pieces => pieces?,
+        };
         Ok(Box::new(move || {
             pieces
                 .into_iter()
-                .try_for_each(|(partition, (piece, bytes))| self.append(partition, piece, bytes))
-                .context(place)
+                .try_for_each(|(partition, piece, bytes)| self.append(partition, piece, bytes))
+                .context(|| cannot_write(&self.target.folder))
         }))
     }
 
@@ -127,11 +140,9 @@ struct StagedFiles<F> {
 
 impl<F: OutputFile> Staged for StagedFiles<F> {
     fn store(self: Box<Self>) -> Result<Vec<u8>> {
-        let mut receipt = Receipt { folder: self.folder, renames: Vec::new(), replaced: Vec::new() };
-        for Part { file, rename, .. } in self.parts {
-            file.finish().and_then(|spool| Ok(spool.sync()?)).context(|| cannot_write(&receipt.folder))?;
-            receipt.renames.push(rename);
-        }
+        let (files, renames): (Vec<F>, _) = self.parts.into_iter().map(|part| (part.file, part.rename)).unzip();
+        let mut receipt = Receipt { folder: self.folder, renames, replaced: Vec::new() };
+        side_by_side(files, |file| Ok(file.finish()?.sync()?)).context(|| cannot_write(&receipt.folder))?;
         sync_folder(&receipt.folder)?;
         // They are named one by one, so that publishing this late can never remove a newer run's files.
         if let Some(names) = self.replacing {

@@ -74,8 +74,10 @@ impl CsvDecoder {
     /// Where records have one field, an empty line is a row.
     #[inline]
     fn is_skipped(&self, record: &[u8]) -> bool {
-        (matches!(record, [b'\n', ..] | [b'\r', b'\n', ..]) && self.slots.len() > 1)
-            || self.csv.dialect.is_comment(record)
+        let dialect = &self.csv.dialect;
+        let spaces = record.iter().take_while(|&&byte| byte == b' ' && byte != dialect.delimiter).count();
+        let is_blank = matches!(record[spaces..], [b'\n', ..] | [b'\r', b'\n', ..]);
+        (is_blank && self.slots.len() > 1) || dialect.is_comment(record)
     }
 
     /// Reads all of `text`, which is at `offset` in its block.

@@ -10,6 +10,9 @@ use super::syntax::Dialect;
 ///
 /// A record that names many of the columns but not all is an error, since either reading could be wrong.
 pub fn match_header(dialect: &Dialect, text: &str, columns: &Fields) -> Result<Option<Vec<Option<usize>>>> {
+    if dialect.fields(text.as_bytes(), 0).any(|field| field.flaw.is_some()) {
+        return Ok(None);
+    }
     let names: Vec<_> =
         dialect.fields(text.as_bytes(), 0).map(|field| dialect.value(&text[field.text.clone()], &field)).collect();
     let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
