@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_common::{Column, DFSchema, Result};
+use datafusion_common::{Column, DFSchema, Result, ScalarValue};
 use datafusion_expr::utils::split_conjunction_owned;
 use datafusion_expr::{BinaryExpr, Expr, Operator, Volatility, lit};
 use xxhash_rust::xxh3::xxh3_64;
@@ -17,6 +17,14 @@ const LARGE: usize = 100;
 
 /// The most characters in a name that is derived from an expression.
 const NAME_LENGTH: usize = 72;
+
+/// The functions, common in conditions, that have a value for all arguments. Any other is taken to fail.
+const TOTAL: &str = "$canonical $is_json $item = <> < <= > >= array_contains btrim cardinality char_length \
+    character_length coalesce concat || dayofmonth dayofweek dayofyear endswith greatest hour if ifnull instr least \
+    left lower ltrim minute month nullif quarter replace right rtrim second split_index startswith substring upper week year";
+
+/// The same, once their patterns are constants, which are checked at planning.
+const TOTAL_WITH_CONSTANTS: &str = "$extract $like date_format regexp regexp_extract";
 
 pub(crate) fn column(index: usize) -> Expr {
     named(index.to_string())
@@ -146,17 +154,20 @@ pub(crate) fn replace_clock(expr: &Expr, stamp: &Expr) -> Expr {
 }
 
 /// Whether some row could make it fail, so that it must not see rows that a condition before it removes.
+///
+/// A plan's own casts only widen, and its own operators only compare, or move a time by a constant.
 pub(crate) fn can_fail(expr: &Expr) -> bool {
-    nodes(expr).any(|node| match node {
-        Expr::BinaryExpr(binary) => match binary.op {
-            Operator::Plus | Operator::Minus => !matches!(*binary.right, Expr::Literal(..)),
-            Operator::Multiply | Operator::Divide | Operator::Modulo => true,
-            _ => false,
-        },
-        Expr::Cast(cast) => !matches!(cast.field.data_type(), DataType::Utf8View),
-        Expr::ScalarFunction(_) => Builtin::of(node).is_none_or(|(builtin, _)| builtin.can_fail()),
-        Expr::Negative(_) | Expr::SimilarTo(_) => true,
-        _ => false,
+    nodes(expr).any(|node| {
+        let Expr::ScalarFunction(call) = node else { return false };
+        let is_among = |names: &str| names.split_whitespace().any(|name| name == call.name());
+        let constants = || call.args.iter().skip(1).map(|argument| argument.as_literal());
+        match Builtin::of(node) {
+            Some((builtin, _)) => builtin.can_fail(),
+            None if is_among(TOTAL_WITH_CONSTANTS) => constants().any(|value| value.is_none()),
+            None if is_among("% mod") => constants()
+                .any(|divisor| !matches!(divisor, Some(ScalarValue::Int32(Some(1..)) | ScalarValue::Int64(Some(1..))))),
+            None => !is_among(TOTAL) && !call.name().starts_with("$try_cast"),
+        }
     })
 }
 

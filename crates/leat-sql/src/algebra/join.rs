@@ -170,7 +170,7 @@ fn required_columns(condition: &Expr) -> Vec<usize> {
         (_, Some((left, Eq | NotEq | Lt | LtEq | Gt | GtEq, right))) => vec![left, right],
         (Expr::IsNotNull(operand), _) => vec![operand.as_ref()],
         (Expr::InList(list), _) => vec![list.expr.as_ref()],
-        (Expr::Like(like), _) => vec![like.expr.as_ref()],
+
         _ => vec![],
     };
     operands.into_iter().filter_map(expr::as_column).collect()

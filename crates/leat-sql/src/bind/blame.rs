@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use datafusion_common::Result;
 use sqlparser::ast::{Expr, Spanned, Value, Visit, VisitMut, visit_expressions, visit_expressions_mut};
 
+use sqlparser::tokenizer::Span;
+
 use crate::error::{Locate, cause, place};
 
 /// The search plans at most about this many expression nodes.
@@ -30,19 +32,21 @@ pub(super) fn plan<S: Visit + VisitMut + Clone, T>(syntax: &S, plan: impl Fn(S) 
     suspects.sort_by_key(|node| matches!(node, Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_)));
 
     let mut changed_by = None;
-    for suspect in suspects {
-        let mut without = syntax.clone();
+    // An expression that GROUP BY repeats can only go together with its copies.
+    for (with_copies, suspect) in [false, true].into_iter().flat_map(|all| suspects.iter().map(move |node| (all, node)))
+    {
+        let (mut without, span) = (syntax.clone(), suspect.span());
         _ = visit_expressions_mut(&mut without, |node| {
-            if *node == suspect {
+            if node == suspect && (with_copies || node.span() == span) {
                 *node = Expr::value(Value::Null);
             }
             ControlFlow::<()>::Continue(())
         });
         match plan(without) {
-            Ok(_) => return Err(error).at(suspect.span()),
-            Err(other) if cause(&other) != cause(&error) => changed_by = changed_by.or(Some(suspect.span())),
+            Ok(_) => return Err(error).at(span),
+            Err(other) if cause(&other) != cause(&error) => changed_by = changed_by.or(Some(span)),
             Err(_) => {}
         }
     }
-    Err(error).at(changed_by.unwrap_or_else(sqlparser::tokenizer::Span::empty))
+    Err(error).at(changed_by.unwrap_or_else(Span::empty))
 }

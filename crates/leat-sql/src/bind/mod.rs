@@ -25,7 +25,8 @@ use datafusion_common::{DFSchema, Result, ScalarValue};
 use datafusion_expr::planner::RelationPlanner;
 use datafusion_expr::{EmptyRelation, Expr, LogicalPlan, Projection};
 use datafusion_sql::planner::{PlannerContext, SqlToRel};
-use sqlparser::ast::{self, Ident, Query};
+use sqlparser::ast::{self, Ident, Query, Spanned};
+use sqlparser::tokenizer::Span;
 
 pub(crate) use shells::{Callee, Marker};
 
@@ -121,12 +122,13 @@ impl<'a> Binder<'a> {
 
     fn nested_query(&mut self, mut query: Query, ordered: bool) -> Result<Bound> {
         relations::resolve(self, &mut query)?;
+        let order_by = query.order_by.as_ref().map_or(Span::empty(), Spanned::span);
         blame::plan(&query, |mut query| {
             syntax::normalize(self, &mut query)?;
             let plan = SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(Box::new(query)))?;
             let names = plan.schema().fields().iter().map(|field| columns::given_name(field.name()));
             let names = expr::unique_names(names, |name, nth| format!("{name}{nth}"));
-            Ok(Bound { rows: Converter::new(self).relation(&self.scalars().analyze(plan)?, ordered)?, names })
+            Ok(Bound { rows: Converter::new(self, order_by).relation(&self.scalars().analyze(plan)?, ordered)?, names })
         })
     }
 
@@ -141,7 +143,7 @@ impl<'a> Binder<'a> {
             let value = SqlToRel::new(self).sql_to_expr(value, &schema, &mut PlannerContext::new())?;
             let plan =
                 self.scalars().analyze(LogicalPlan::Projection(Projection::try_new(vec![value], input.clone())?))?;
-            Converter::new(self).plain(&plan.expressions()[0], &schema)
+            Converter::new(self, Span::empty()).plain(&plan.expressions()[0], &schema)
         })
     }
 

@@ -24,11 +24,13 @@ pub(crate) struct Converter<'a> {
     algebra: &'a Algebra<'a>,
     /// The columns of the query around a subquery.
     outer: Option<&'a DFSchema>,
+    /// The place of the query's `ORDER BY`, which DataFusion's plan does not keep.
+    order_by: Span,
 }
 
 impl<'a> Converter<'a> {
-    pub fn new(binder: &'a Binder<'a>) -> Self {
-        Self { binder, algebra: binder.algebra, outer: None }
+    pub fn new(binder: &'a Binder<'a>, order_by: Span) -> Self {
+        Self { binder, algebra: binder.algebra, outer: None, order_by }
     }
 
     /// The relation has the plan's columns, in order. Unless `ordered`, a sort without a limit is dropped.
@@ -87,7 +89,7 @@ impl<'a> Converter<'a> {
                 let mut rows = self.relation(&sort.input, false)?;
                 let width = rows.width();
                 let order = self.order(&mut rows, &sort.expr, sort.input.schema())?;
-                let span = span_of(sort.expr.iter().map(|key| &key.expr));
+                let span = self.order_by;
                 self.algebra
                     .project(&self.algebra.sort(&rows, &order, offset, limit, At(span)).at(span)?, columns(0..width))
             }

@@ -138,10 +138,7 @@ fn repeated(next: &[Expr], all: &[&Expr]) -> Vec<Expr> {
 }
 
 fn is_costly(part: &Expr) -> bool {
-    matches!(
-        part,
-        Expr::ScalarFunction(_) | Expr::Cast(_) | Expr::TryCast(_) | Expr::Case(_) | Expr::Like(_) | Expr::SimilarTo(_)
-    )
+    matches!(part, Expr::ScalarFunction(_) | Expr::Case(_))
 }
 
 /// The operands that can be computed ahead for every row.

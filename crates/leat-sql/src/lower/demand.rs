@@ -68,7 +68,7 @@ pub(super) fn input_clock(rel: &Rel, port: usize, clock: Option<Clock>) -> Optio
     judged.and_then(|column| rel.inputs[0].clock(column))
 }
 
-fn time_of(aggregate: &Aggregate) -> Option<usize> {
+pub(super) fn time_of(aggregate: &Aggregate) -> Option<usize> {
     match aggregate.grouping {
         Grouping::Updating => None,
         Grouping::Final { closes_with } => closes_with,

@@ -6,10 +6,10 @@ use datafusion_common::Result;
 use leat_engine::graph::{Aggregate, Call, Emit, Frame, Grouping, Operator, Over, Rank, Ranking, SortKey, Stream};
 
 use super::calculate::list;
-use super::demand::used_calls;
+use super::demand::{time_of, used_calls};
 use super::{Flow, Input, Lowering, Variant, names, stream};
-use crate::algebra::expr::shorten;
-use crate::algebra::{WindowKind, call_text, ranking_text};
+use crate::algebra::expr::{self, shorten};
+use crate::algebra::{WindowKind, call_text, ranked, ranking_text};
 use crate::error::invalid;
 
 impl Input {
@@ -33,7 +33,14 @@ impl Input {
 
 impl Lowering<'_> {
     pub(super) fn aggregate(&mut self, variant: Variant, logical: &Aggregate) -> Result<Flow> {
-        let input = self.operands(variant)?;
+        // In the order of their use, so that the name does not depend on where a query lists them.
+        let mut operands = Vec::new();
+        let arguments = used_calls(variant.rel, &logical.calls, variant.columns).into_iter();
+        let arguments = arguments.flat_map(|(_, call)| [call.argument, call.filter]).flatten();
+        for index in logical.keys.iter().copied().chain(arguments).chain(time_of(logical)) {
+            expr::position_or_push(&mut operands, &expr::column(index));
+        }
+        let input = self.input(variant, 0, operands)?;
         let (results, calls) = input.calls(variant, &logical.calls);
         let grouping = match logical.grouping {
             Grouping::Updating => Grouping::Updating,
@@ -72,7 +79,7 @@ impl Lowering<'_> {
         let input = self.operands(variant)?;
         let (results, calls) = input.calls(variant, &logical.calls);
         let over = Over { keys: input.columns(&logical.keys), order: input.order(&logical.order), calls, ..*logical };
-        let columns: Vec<_> = input.values.iter().filter_map(crate::algebra::expr::as_column).chain(results).collect();
+        let columns: Vec<_> = input.values.iter().filter_map(expr::as_column).chain(results).collect();
         let stream = stream(variant, &columns, self.names(input.node));
         let describe = |names: &[String]| {
             let frame = match over.frame {
@@ -162,7 +169,7 @@ impl Lowering<'_> {
             output: all.clone(),
             numbered: false,
             emit: Emit::Final { closes_with: None },
-            ..crate::algebra::ranked(all.clone(), vec![], Ranking::RowNumber)
+            ..ranked(all.clone(), vec![], Ranking::RowNumber)
         };
         let stream = stream(variant, &columns, self.names(input.node));
         Ok(self.add_stateful(variant, "consolidate", &[], &input, describe, Operator::Rank(rank), stream, columns))
