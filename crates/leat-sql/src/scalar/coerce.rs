@@ -6,13 +6,13 @@ use arrow::datatypes::DataType;
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion_expr::expr::ScalarFunction;
-use datafusion_expr::{Between, BinaryExpr, Case, Cast, Expr, ExprSchemable, Operator, Subquery, binary_expr, lit};
+use datafusion_expr::{Between, BinaryExpr, Cast, Expr, ExprSchemable, Operator, Subquery, binary_expr, lit};
 
 use super::analyze::{analyze, project};
 use super::cast;
 use super::function::refusal;
 use super::functions::Library;
-use super::implicit::{are_too_wide_to_unite, common_type, comparison_type, is_widening};
+use super::implicit::{are_too_wide_to_unite, comparison_type, is_widening};
 use super::types::type_name;
 
 /// The operators that are ordinary nodes in an analyzed plan, and the functions that compute them.
@@ -65,7 +65,8 @@ pub(super) struct Coercer<'a> {
 
 impl Coercer<'_> {
     pub fn coerce(&self, expr: Expr) -> Result<Expr> {
-        Ok(expr.transform_up(|node| self.node(node).map(Transformed::yes))?.data)
+        let expr = expr.transform_up(|node| self.node(node).map(Transformed::yes))?.data;
+        self.type_of(&expr).and(Ok(expr))
     }
 
     pub fn type_of(&self, expr: &Expr) -> Result<DataType> {
@@ -88,7 +89,7 @@ impl Coercer<'_> {
             Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
                 binary_expr(self.condition("AND or OR", *left)?, op, self.condition("AND or OR", *right)?)
             }
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.supports_propagation() => {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(op) => {
                 let [left, right] = self.comparable([*left, *right], is_equality(op))?;
                 binary_expr(left, op, right)
             }
@@ -110,7 +111,7 @@ impl Coercer<'_> {
                 check_condition("a test of truth", &self.type_of(operand)?)?;
                 expr
             }
-            Expr::Case(case) => self.case(case)?,
+            Expr::IsNull(ref operand) | Expr::IsNotNull(ref operand) => self.type_of(operand).and(Ok(expr))?,
             Expr::ScalarSubquery(subquery) => Expr::ScalarSubquery(self.subquery(subquery)?),
             Expr::Exists(mut exists) => {
                 exists.subquery = self.subquery(exists.subquery)?;
@@ -139,29 +140,28 @@ impl Coercer<'_> {
     /// Turns the calls in which the planner looks for keys and time bounds back into ordinary nodes.
     fn call(&self, call: ScalarFunction) -> Result<Expr> {
         let operator = OPERATORS.iter().find(|(_, symbol)| *symbol == call.name()).map(|(op, _)| *op);
-        let is_cast = call.name().starts_with(cast::CAST);
-        let (arguments, whole) = (call.args.clone(), Expr::ScalarFunction(call));
-        let returns = self.type_of(&whole)?;
         let is_length = |expr: &Expr| matches!(expr, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(_)), _));
-        Ok(match (operator, arguments.as_slice()) {
-            // Even a cast to its own type makes a time column a plain one.
-            (None, [value]) if is_cast && returns.is_temporal() && self.type_of(value)? == returns => {
-                Expr::Cast(Cast::new(Box::new(value.clone()), returns))
-            }
-            (None, [value]) if is_cast => self.convert(value.clone(), &returns)?,
-            (Some(op), [left, right]) if returns == DataType::Boolean => {
-                if are_too_wide_to_unite(&self.type_of(left)?, &self.type_of(right)?) {
-                    return Ok(whole);
-                }
+        let returns = || self.type_of(&Expr::ScalarFunction(call.clone()));
+        Ok(match (operator, call.args.as_slice()) {
+            (None, [value]) if call.name().starts_with(cast::CAST) => match (self.type_of(value)?, returns()?) {
+                // Even a cast to its own type makes a time column a plain one.
+                (from, to) if from == to && to.is_temporal() => Expr::Cast(Cast::new(Box::new(value.clone()), to)),
+                (from, to) => converted(self.library, value.clone(), &from, &to),
+            },
+            (Some(op), [left, right])
+                if is_comparison(op)
+                    && returns().is_ok()
+                    && !are_too_wide_to_unite(&self.type_of(left)?, &self.type_of(right)?) =>
+            {
                 let [left, right] = self.comparable([left.clone(), right.clone()], is_equality(op))?;
                 binary_expr(left, op, right)
             }
             (Some(op), [time, length] | [length, time])
-                if is_length(length) && matches!(self.type_of(time)?, DataType::Timestamp(..)) =>
+                if is_length(length) && matches!(returns()?, DataType::Timestamp(..)) =>
             {
                 binary_expr(time.clone(), op, length.clone())
             }
-            _ => whole,
+            _ => Expr::ScalarFunction(call),
         })
     }
 
@@ -188,20 +188,6 @@ impl Coercer<'_> {
         if is_key && to.is_floating() { self.library.call("$canonical", vec![value]) } else { value }
     }
 
-    fn case(&self, Case { expr: operand, when_then_expr: branches, else_expr: otherwise }: Case) -> Result<Expr> {
-        let conditions = branches.iter().map(|(condition, _)| &**condition);
-        match &operand {
-            Some(operand) => _ = self.check_comparable(conditions.chain([&**operand]))?,
-            None => conditions.into_iter().try_for_each(|when| check_condition("WHEN", &self.type_of(when)?))?,
-        }
-        let results = branches.iter().map(|(_, result)| result).chain(&otherwise);
-        let types = results.map(|result| self.type_of(result)).collect::<Result<Vec<_>>>()?;
-        let common = common_type("CASE", &types).map_err(refusal)?;
-        let convert = |result: Box<Expr>| self.convert(*result, &common).map(Box::new);
-        let branches = branches.into_iter().map(|(when, then)| Ok((when, convert(then)?))).collect::<Result<_>>()?;
-        Ok(Expr::Case(Case::new(operand, branches, otherwise.map(convert).transpose()?)))
-    }
-
     fn subquery(&self, subquery: Subquery) -> Result<Subquery> {
         let plan = analyze(self.library, Arc::unwrap_or_clone(subquery.subquery), self.scopes)?;
         Ok(Subquery { subquery: Arc::new(plan), ..subquery })
@@ -220,6 +206,11 @@ impl Coercer<'_> {
         let plan = project(subquery.subquery.clone(), |_, column| self.key(column, &other, &common, true))?;
         Ok((self.key(value, &own, &common, true), Subquery { subquery: plan, ..subquery }))
     }
+}
+
+fn is_comparison(op: Operator) -> bool {
+    use Operator::*;
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
 fn is_equality(op: Operator) -> bool {

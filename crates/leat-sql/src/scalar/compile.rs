@@ -88,7 +88,10 @@ impl<'a> Compiler<'a> {
                 self.negated_if(*negated, self.binary(above, Operator::And, below)?)
             }
             Expr::InList(among) => self.among(among).and_then(|found| self.negated_if(among.negated, found)),
-            Expr::Case(case) => self.case(case, &self.type_of(expr)?),
+            Expr::Case(case) => {
+                let arguments = case_arguments(case).map(|argument| self.node(argument)).collect::<Result<Vec<_>>>()?;
+                self.call(if case.expr.is_some() { "$case_of" } else { "$case" }, arguments)
+            }
             Expr::Not(operand) => self.node(operand).and_then(|node| self.negated_if(true, node)),
             Expr::IsNull(operand) | Expr::IsUnknown(operand) => Ok(test(self.node(operand)?, is_null)),
             Expr::IsNotNull(operand) | Expr::IsNotUnknown(operand) => Ok(test(self.node(operand)?, is_not_null)),
@@ -136,20 +139,6 @@ impl<'a> Compiler<'a> {
                 self.call(OPERATORS.iter().find(|(known, _)| *known == op).map_or("", |(_, name)| name), [left, right])
             }
         }
-    }
-
-    fn case(&mut self, case: &'a Case, returns: &DataType) -> Result<Arc<Node>> {
-        let operand = case.expr.as_deref().map(|operand| self.node(operand)).transpose()?;
-        let (mut arguments, mut types) = (Vec::new(), Vec::new());
-        for (when, then) in &case.when_then_expr {
-            let when = self.node(when)?;
-            let when = operand.clone().map_or(Ok(when.clone()), |operand| self.call("=", [operand, when]))?;
-            arguments.extend([when, self.node(then)?]);
-            types.extend([DataType::Boolean, returns.clone()]);
-        }
-        arguments.extend(case.else_expr.as_deref().map(|otherwise| self.node(otherwise)).transpose()?);
-        types.push(returns.clone());
-        Bound::new(types, returns.clone(), Operation::Case).into_node(arguments, &self.library.zone, false)
     }
 
     fn among(&mut self, InList { expr, list, .. }: &'a InList) -> Result<Arc<Node>> {
@@ -209,6 +198,12 @@ impl<'a> Compiler<'a> {
         });
         bound.into_node(arguments, &self.library.zone, whole.is_volatile_node())
     }
+}
+
+/// The parts of a `CASE` that the relational planner has built, in the order in which they are written.
+pub(super) fn case_arguments(case: &Case) -> impl Iterator<Item = &Expr> {
+    let branches = case.when_then_expr.iter().flat_map(|(when, then)| [when, then]);
+    case.expr.iter().chain(branches).chain(&case.else_expr).map(AsRef::as_ref)
 }
 
 fn literal(value: &ScalarValue) -> Result<Arc<Node>> {

@@ -8,6 +8,7 @@ use datafusion_expr::{Expr, Operator};
 use super::cast::{self, CAST, TRY_CAST};
 use super::clock::{DAY_NANOS, Period};
 use super::coerce::OPERATORS;
+use super::compile::case_arguments;
 use super::decimal::decimal_text;
 use super::evaluate::Node;
 use super::types::type_name;
@@ -35,20 +36,23 @@ pub(crate) fn sql_text(expr: &Expr) -> String {
             format!("{value} {}BETWEEN {low} AND {high}", not(range.negated))
         }
         Expr::InList(among) => format!("{} {}IN ({})", operand(&among.expr), not(among.negated), list(&among.list)),
-        Expr::Case(case) => {
-            let mut words = vec!["CASE".to_owned()];
-            words.extend(case.expr.as_deref().map(sql_text));
-            let branch = |(when, then): &(Box<_>, Box<_>)| format!("WHEN {} THEN {}", sql_text(when), sql_text(then));
-            words.extend(case.when_then_expr.iter().map(branch));
-            words.extend(case.else_expr.as_deref().map(|otherwise| format!("ELSE {}", sql_text(otherwise))));
-            words.join(" ") + " END"
-        }
+        Expr::Case(parts) => case(parts.expr.is_some(), case_arguments(parts)),
         other => other.to_string(),
     }
 }
 
 fn list(values: &[Expr]) -> String {
     values.iter().map(sql_text).collect::<Vec<_>>().join(", ")
+}
+
+fn case<'a>(has_operand: bool, parts: impl Iterator<Item = &'a Expr>) -> String {
+    let parts: Vec<_> = parts.map(sql_text).collect();
+    let (operand, branches) = parts.split_at(usize::from(has_operand).min(parts.len()));
+    let branches = branches.chunks(2).map(|branch| match branch {
+        [when, then] => format!("WHEN {when} THEN {then}"),
+        _ => format!("ELSE {}", branch[0]),
+    });
+    format!("CASE {} END", operand.iter().cloned().chain(branches).collect::<Vec<_>>().join(" "))
 }
 
 fn operator_named(name: &str) -> Option<Operator> {
@@ -92,6 +96,7 @@ fn function(name: &str, arguments: &[Expr]) -> String {
         (_, [value]) if let Some(target) = name.strip_prefix(TRY_CAST) => {
             format!("TRY_CAST({} AS {target})", sql_text(value))
         }
+        ("$case" | "$case_of", _) => case(name == "$case_of", arguments.iter()),
         ("$canonical", [value]) => sql_text(value),
         ("$negate", [value]) => format!("-{}", bracketed(value, u8::MAX)),
         ("$like", [text, pattern]) => format!("{} LIKE {}", operand(text), operand(pattern)),

@@ -162,7 +162,7 @@ impl Rows<'_> {
                 let combine = if is_or { or_kleene } else { and_kleene };
                 Value::column(Arc::new(combine(left.as_boolean(), right.as_boolean())?))
             }
-            Operation::Case => self.choose(node.arguments.chunks(2), |branch, open| {
+            Operation::Case => self.choose(&node.data_type, node.arguments.chunks(2), |branch, open| {
                 let taken = match branch {
                     [condition, _] => {
                         open & &rows_where(self.value_where(condition, open)?.to_column(self.count)?.as_boolean(), true)
@@ -171,7 +171,7 @@ impl Rows<'_> {
                 };
                 Ok((self.value_where(&branch[branch.len() - 1], &taken)?, taken))
             })?,
-            Operation::Coalesce => self.choose(node.arguments.iter(), |candidate, open| {
+            Operation::Coalesce => self.choose(&node.data_type, node.arguments.iter(), |candidate, open| {
                 let value = self.value_where(candidate, open)?;
                 let taken = open & is_not_null(&value.to_column(self.count)?)?.values();
                 Ok((value, taken))
@@ -182,19 +182,17 @@ impl Rows<'_> {
     /// Offers the rows that are still open to each branch in turn. Rows that none takes are NULL.
     fn choose<B>(
         &self,
+        data_type: &DataType,
         branches: impl Iterator<Item = B>,
         offer: impl Fn(B, &BooleanBuffer) -> Result<(Value, BooleanBuffer)>,
     ) -> Result<Value> {
         let mut open = BooleanBuffer::new_set(self.count);
-        let mut sources = Vec::new();
+        let mut sources = vec![new_null_array(data_type, 1)];
         let mut picks = vec![(0, 0); self.count];
         for branch in branches {
             let (value, taken) = offer(branch, &open)?;
             if taken.count_set_bits() == self.count {
                 return Ok(value);
-            }
-            if sources.is_empty() {
-                sources.push(new_null_array(value.array.data_type(), 1));
             }
             taken.set_indices().for_each(|row| picks[row] = (sources.len(), value.index(row)));
             sources.push(value.array);

@@ -30,7 +30,12 @@ pub(super) struct Call<'a> {
     pub is_forgiving: bool,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// A call that is part of another, with arguments that are not taken for constants.
+    pub fn of(name: &'a str, types: Vec<DataType>, zone: &'a SessionZone) -> Self {
+        Self { name, constants: vec![None; types.len()], types, zone, is_forgiving: false }
+    }
+
     /// The arguments' types, if there are `N`.
     pub fn arguments<const N: usize>(&self, usage: &str) -> Result<&[DataType; N]> {
         self.types.as_slice().try_into().map_err(|_| self.mismatch(usage))
@@ -109,11 +114,15 @@ pub(super) struct Bound {
     pub operation: Operation,
     /// The type that the result is then converted to.
     narrowed: Option<DataType>,
+    rearrange: Rearrange,
 }
+
+/// Makes an operation's arguments from a call's.
+type Rearrange = fn(Vec<Arc<Node>>, &SessionZone) -> Result<Vec<Arc<Node>>>;
 
 impl Bound {
     pub fn new(parameters: Vec<DataType>, returns: DataType, operation: Operation) -> Self {
-        Self { parameters, returns, operation, narrowed: None }
+        Self { parameters, returns, operation, narrowed: None, rearrange: |arguments, _| Ok(arguments) }
     }
 
     /// A kernel over whole columns. It is given the arguments and the number of rows.
@@ -131,6 +140,10 @@ impl Bound {
         Self { narrowed: Some(to.clone()), ..self }
     }
 
+    pub fn rearranged(self, rearrange: Rearrange) -> Self {
+        Self { rearrange, ..self }
+    }
+
     /// Declares that the kernel cannot fail, and costs less than picking out the rows that need it.
     pub fn cheap(mut self) -> Self {
         if let Operation::Kernel { is_cheap, .. } = &mut self.operation {
@@ -140,6 +153,7 @@ impl Bound {
     }
 
     pub fn into_node(self, arguments: Vec<Arc<Node>>, zone: &SessionZone, is_volatile: bool) -> Result<Arc<Node>> {
+        let arguments = (self.rearrange)(arguments, zone)?;
         let arguments = arguments.into_iter().zip(&self.parameters).map(|(node, to)| cast::convert(node, to, zone));
         let node = Node::new(self.operation, arguments.collect::<Result<_>>()?, self.returns, is_volatile);
         match self.narrowed {
@@ -214,7 +228,7 @@ impl ScalarUDFImpl for Function {
 
     /// Tells the planner not to compute the later arguments ahead of the call.
     fn short_circuits(&self) -> bool {
-        matches!(self.name.as_str(), "coalesce" | "ifnull" | "if")
+        matches!(self.name.as_str(), "coalesce" | "ifnull" | "if" | "$case" | "$case_of")
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {

@@ -63,6 +63,13 @@ fn rewrite(types: &Types, expr: &mut Expr) -> Result<Option<Expr>> {
             let arguments = [take(expr), take(overlay_what), take(overlay_from)];
             call("overlay", arguments.into_iter().chain(overlay_for.as_deref_mut().map(take)).collect())
         }
+        // DataFusion takes exponential time to type its own CASE where that is nested in calls.
+        Expr::Case { operand, conditions, else_result, .. } => {
+            let name = if operand.is_some() { "$case_of" } else { "$case" };
+            let branches = conditions.drain(..).flat_map(|branch| [branch.condition, branch.result]);
+            let arguments = operand.take().map(|operand| *operand).into_iter().chain(branches);
+            call(name, arguments.chain(else_result.take().map(|result| *result)).collect())
+        }
         Expr::Array(array) if array.named => call("$array", std::mem::take(&mut array.elem)),
         Expr::CompoundFieldAccess { root, access_chain } => access(root, access_chain, span)?,
         Expr::BinaryOp { left, op, right } => match rows_equal(left, right) {
@@ -94,7 +101,7 @@ fn needs_rewriting(expr: &Expr) -> bool {
         Function(function) => is_call(expr, &["unix_timestamp"]) && function.args.to_string() == "()",
         Value(_) | TypedString(_) | Interval(_) | Cast { .. } | Like { .. } | ILike { .. } | SimilarTo { .. } => true,
         IsJson { .. } | Extract { .. } | Floor { .. } | Ceil { .. } | Substring { .. } | Overlay { .. } => true,
-        Array(_) | CompoundFieldAccess { .. } | Struct { .. } => true,
+        Case { .. } | Array(_) | CompoundFieldAccess { .. } | Struct { .. } => true,
         _ => false,
     }
 }

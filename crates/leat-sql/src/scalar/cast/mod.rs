@@ -39,9 +39,7 @@ pub(super) fn convert(node: Arc<Node>, to: &DataType, zone: &SessionZone) -> Res
     if &node.data_type == to {
         return Ok(node);
     }
-    let types = vec![node.data_type.clone()];
-    let call = Call { name: "cast", types, constants: vec![None], zone, is_forgiving: false };
-    bind(&call, to)?.into_node(vec![node], zone, false)
+    bind(&Call::of("cast", vec![node.data_type.clone()], zone), to)?.into_node(vec![node], zone, false)
 }
 
 /// Casts the columns inside a nested value.

@@ -1,9 +1,9 @@
-//! Comparisons, and the functions that choose among their arguments.
+//! Comparisons, `GREATEST` and `LEAST`.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, make_comparator};
+use arrow::array::{Array, ArrayRef, BooleanArray, make_comparator};
 use arrow::compute::kernels::{cmp, zip::zip};
 use arrow::compute::{SortOptions, is_null, nullif};
 use arrow::datatypes::DataType;
@@ -11,8 +11,8 @@ use leat_core::Result;
 
 use super::Table;
 use crate::scalar::decimal::widen;
-use crate::scalar::evaluate::{Node, Operation, Value};
-use crate::scalar::function::{Bound, Call};
+use crate::scalar::evaluate::{Node, Value};
+use crate::scalar::function::{Bound, Call, SessionZone};
 use crate::scalar::implicit::{are_too_wide_to_unite, common_type, comparison_type};
 use crate::scalar::parameter::{As, Double};
 use crate::scalar::types::{decimal_type, exact_digits};
@@ -29,30 +29,17 @@ pub(super) const FUNCTIONS: Table = &[
         let [given] = call.arguments("a float")?;
         Ok(call.map(Double, |value| if value.is_nan() { f64::NAN } else { value + 0.0 })?.cheap().narrowed(given))
     }),
-    ("coalesce", coalesce),
-    ("ifnull", |call| call.arguments::<2>("two values").and_then(|_| coalesce(call))),
-    ("if", |call| {
-        let usage = "a condition and two values";
-        let [DataType::Boolean | DataType::Null, then, otherwise] = call.arguments(usage)? else {
-            return Err(call.mismatch(usage));
-        };
-        let common = common_type("IF", [then, otherwise])?;
-        Ok(Bound::new(vec![DataType::Boolean, common.clone(), common.clone()], common, Operation::Case))
-    }),
-    ("nullif", |call| {
-        let columns = call.types.iter().enumerate().map(|(index, given)| Node::column(index, given.clone()));
-        let equals = compare(call, Ordering::is_eq, cmp::eq)?.into_node(columns.collect(), call.zone, false)?;
-        Ok(Bound::columns(call.types.clone(), call.types[0].clone(), move |values, rows| {
-            let columns = [values[0].to_column(rows)?, values[1].to_column(rows)?];
-            Ok(nullif(&columns[0], equals.evaluate(&columns, rows)?.as_boolean())?)
-        }))
-    }),
     ("greatest", |call| extreme(call, cmp::gt)),
     ("least", |call| extreme(call, cmp::lt)),
 ];
 
 type ArrowComparison =
     fn(&dyn arrow::array::Datum, &dyn arrow::array::Datum) -> Result<BooleanArray, arrow::error::ArrowError>;
+
+pub(super) fn equals(a: Arc<Node>, b: Arc<Node>, zone: &SessionZone) -> Result<Arc<Node>> {
+    let call = Call::of("=", vec![a.data_type.clone(), b.data_type.clone()], zone);
+    compare(&call, Ordering::is_eq, cmp::eq)?.into_node(vec![a, b], zone, false)
+}
 
 fn compare(call: &Call<'_>, holds: fn(Ordering) -> bool, of_columns: ArrowComparison) -> Result<Bound> {
     let [left, right] = call.arguments("two values")?;
@@ -92,14 +79,6 @@ fn compare_nested(left: &Value, right: &Value, rows: usize, holds: fn(Ordering) 
     let order = make_comparator(&left.array, &right.array, SortOptions::default())?;
     let compare = |(a, b)| (left.array.is_valid(a) && right.array.is_valid(b)).then(|| holds(order(a, b)));
     Ok((0..rows).map(|row| compare((left.index(row), right.index(row)))).collect())
-}
-
-fn coalesce(call: &Call<'_>) -> Result<Bound> {
-    if call.types.is_empty() {
-        return Err(call.mismatch("one or more values"));
-    }
-    let common = common_type(&call.name.to_uppercase(), &call.types)?;
-    Ok(Bound::new(vec![common.clone(); call.types.len()], common, Operation::Coalesce))
 }
 
 /// The argument that `beats` the others, or NULL if any is NULL.

@@ -4,6 +4,7 @@
 mod arithmetic;
 mod collections;
 mod comparison;
+mod conditional;
 mod date_pattern;
 mod encoding;
 mod java_regex;
@@ -30,10 +31,11 @@ type Binder = fn(&Call<'_>) -> Result<Bound>;
 /// Functions by name. Other names for the same function follow after spaces.
 pub(super) type Table = &'static [(&'static str, Binder)];
 
-const IMMUTABLE: [Table; 12] = [
+const IMMUTABLE: [Table; 13] = [
     arithmetic::FUNCTIONS,
     collections::FUNCTIONS,
     comparison::FUNCTIONS,
+    conditional::FUNCTIONS,
     encoding::FUNCTIONS,
     json::FUNCTIONS,
     math::FUNCTIONS,

@@ -12,6 +12,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{Fault, compile, parse, run, texts};
+use crate::algebra::expr;
 use crate::scalar::Scalars;
 
 fn evaluate(sql: &str, columns: &[ArrayRef]) -> Result<ArrayRef, Fault> {
@@ -159,6 +160,31 @@ fn a_compiled_expression_reads_like_its_sql() {
         "CAST(TIMESTAMPDIFF(DAY, c, c) AS STRING) || UPPER(b)",
     ] {
         assert_eq!(compile(&Scalars::new("UTC").unwrap(), &parse(sql).unwrap(), &columns).unwrap().0.to_string(), sql);
+    }
+}
+
+#[test]
+fn deep_nesting_is_planned() {
+    let nested = format!("{}a{}", "CASE WHEN a > 0 THEN ABS(".repeat(20), ") ELSE 1.5 END".repeat(20));
+    // Scripts too are planned on a thread with a large stack.
+    let planner = std::thread::Builder::new().stack_size(64 << 20).spawn(move || values(&nested, &[ints(vec![2, -2])]));
+    assert_eq!(planner.unwrap().join().unwrap(), "2.0 1.5");
+}
+
+#[test]
+fn insert_widens_but_does_not_narrow_or_parse() {
+    let scalars = Scalars::new("UTC").unwrap();
+    let is_allowed = |value: &str, to: &str| {
+        let type_of = |sql: &str| evaluate(sql, &[]).unwrap().data_type().clone();
+        let input = expr::positional([type_of(value)].iter()).unwrap();
+        scalars.assign(expr::column(0), &input, &type_of(&format!("CAST(NULL AS {to})"))).is_ok()
+    };
+    for (value, to) in [("1", "BIGINT"), ("1e0", "DECIMAL"), ("NULL", "DATE"), ("ROW(1)", "ROW<n DOUBLE>")] {
+        assert!(is_allowed(value, to), "{value} to {to}");
+    }
+    for (value, to) in [("1", "TINYINT"), ("1.0", "INT"), ("'1'", "INT"), ("1", "STRING"), ("ARRAY[1e0]", "ARRAY<INT>")]
+    {
+        assert!(!is_allowed(value, to), "{value} to {to}");
     }
 }
 
