@@ -21,6 +21,11 @@ pub trait Sink: Send + Sync {
     /// stay: this one may have been frozen, and superseded meanwhile.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn SinkWriter>>;
 
+    /// Deletes what this worker staged and will never commit. All that it committed is published.
+    fn discard(&self, _context: &SinkContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes committed output visible. After a crash it is called again with the same receipt.
     fn publish(&self, receipt: &[u8]) -> Result<()>;
 

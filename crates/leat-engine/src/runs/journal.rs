@@ -18,6 +18,8 @@ pub(super) struct Journal<'a> {
     /// The version of the head's record.
     version: Version,
     has_rejects: bool,
+    /// Whether a commit was made, or may have been, whose output is not yet visible.
+    may_owe_output: bool,
     /// Where the run stands. A change to it goes on record with the next change to the head.
     pub standing: Standing,
     _membership: Membership,
@@ -37,6 +39,7 @@ impl<'a> Journal<'a> {
             committer: Committer::new(log.head),
             version,
             has_rejects: false,
+            may_owe_output: false,
             standing: log.standing,
             _membership: membership,
         }
@@ -44,6 +47,10 @@ impl<'a> Journal<'a> {
 
     pub fn head(&self) -> &Head {
         self.committer.head()
+    }
+
+    pub fn may_owe_output(&self) -> bool {
+        self.may_owe_output
     }
 
     /// Stores, commits and publishes an epoch; with none, notes that the last one is published.
@@ -77,6 +84,7 @@ impl<'a> Journal<'a> {
                 Action::Store(id) => {
                     self.ledger.location.write(&id, commit, rejects)?;
                     kill_points::reached("stored");
+                    self.may_owe_output = true;
                     Event::Stored
                 }
                 Action::Swap(head) => {
@@ -90,10 +98,15 @@ impl<'a> Journal<'a> {
                     kill_points::reached("committed");
                     outbox.map_or(Ok(()), |outbox| outbox.publish(&commit.outbox))?;
                     kill_points::reached("published");
+                    self.may_owe_output = false;
                     Event::Published
                 }
                 Action::Rest => return Ok(()),
-                Action::Stop => return Err(superseded(&self.head().run, self.ledger.current()?.as_ref())),
+                Action::Stop => {
+                    // After an unclear reply, the commit may have been made just before the seal.
+                    self.may_owe_output &= tries > 1;
+                    return Err(superseded(&self.head().run, self.ledger.current()?.as_ref()));
+                }
             };
         }
     }
@@ -122,15 +135,17 @@ impl<'a> Journal<'a> {
     }
 
     /// Seals the log and leaves the run as `change` makes it, unless another has taken it over.
-    pub fn close(&self, all_is_published: bool, change: impl Fn(Run) -> Run) -> Result<()> {
+    pub fn close(&self, all_is_committed: bool, change: impl Fn(Run) -> Run) -> Result<()> {
         self.ledger.update(|view| {
             let run = view.run.clone().filter(|run| self.owns(run));
             let run = run.ok_or_else(|| superseded(&self.head().run, view.run.as_ref()))?;
-            if !all_is_published {
+            let recorded = view.logs.iter().find(|(log, _)| log.head.log == self.head().log);
+            let Some((recorded, version)) = recorded.filter(|_| !self.may_owe_output) else {
                 return view.take_over(&change(run));
-            }
+            };
             let head = Head { published: self.head().committed, sealed: true, ..self.head().clone() };
-            Ok(vec![self.record(head).write(Some(self.version))?, view.write_run(&change(run))?])
+            let log = if all_is_committed { self.record(head) } else { Log { head, ..recorded.clone() } };
+            Ok(vec![log.write(Some(*version))?, view.write_run(&change(run))?])
         })
     }
 

@@ -94,7 +94,14 @@ impl Launch<'_> {
         if run.request == Some(Request::Drain) {
             worker.drain();
         }
-        self.work(&context, &worker, splits, &writers, disk, Some((ledger, journal)))
+        let result = self.work(&context, &worker, splits, &writers, disk, Some((ledger, journal)));
+        if result.is_err() && !journal.may_owe_output() {
+            for (sink, (_, table)) in self.graph.sinks().enumerate() {
+                // If this fails, the next start does it.
+                table.discard(&SinkContext { sink, ..context.clone() }).ok();
+            }
+        }
+        result
     }
 
     fn work(

@@ -99,6 +99,11 @@ impl Sink for FileSink {
         })
     }
 
+    fn discard(&self, context: &SinkContext) -> Result<()> {
+        let Target { folder, extension, .. } = &self.target;
+        remove_staged(folder, &Names::new(context, extension, &Vec::new())).context(|| folder.display())
+    }
+
     fn publish(&self, receipt: &[u8]) -> Result<()> {
         publish(receipt)
     }
@@ -118,7 +123,7 @@ impl Sink for FileSink {
 fn remove_staged(folder: &Path, names: &Names) -> Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if names.was_staged_earlier(&entry.file_name()) {
+        if names.is_staged(&entry.file_name()) {
             if_found(fs::remove_file(entry.path()))?;
         }
     }

@@ -68,10 +68,10 @@ impl Names {
         )
     }
 
-    /// Whether an earlier worker staged the file, in any run with this state location.
-    pub fn was_staged_earlier(&self, name: &OsStr) -> bool {
+    /// Whether this worker or an earlier one staged the file, in any run with this state location.
+    pub fn is_staged(&self, name: &OsStr) -> bool {
         let log = name.to_str().and_then(|name| name.strip_prefix(&self.staged_prefix)?.split('-').next());
-        log.is_some_and(|log| log < self.log.as_str())
+        log.is_some_and(|log| log <= self.log.as_str())
     }
 
     pub fn is_from_earlier_run(&self, path: &Path) -> bool {
