@@ -1,0 +1,121 @@
+//! A folder to work in, and the `leat` command in it.
+
+mod output;
+mod process;
+pub mod sql;
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub use output::values;
+pub use process::{Exit, Process};
+
+pub const NONE: [&str; 0] = [];
+/// Runs the job with frequent commits.
+pub const RUN: &str = "run job.sql --commit-interval 20ms";
+pub const CATCH_UP: &str = "run job.sql --catch-up";
+/// Only a hang takes this long, however busy the machine is.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Returns whether `condition` came true before patience ran out.
+pub fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
+    let started = Instant::now();
+    while !condition() {
+        if started.elapsed() > PATIENCE {
+            return false;
+        }
+        std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(50)));
+    }
+    true
+}
+
+/// A temporary folder with a script, `job.sql`, and a folder for its input, `in`.
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub fn new(script: &str) -> Self {
+        let sandbox = Self(TempDir::new().unwrap());
+        sandbox.write("job.sql", script);
+        fs::create_dir(sandbox.path("in")).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn append(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let mut file = OpenOptions::new().create(true).append(true).open(self.path(name)).unwrap();
+        file.write_all(contents.as_ref()).unwrap();
+    }
+
+    /// `leat` with these arguments, which are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_leat"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command
+    }
+
+    pub fn start(&self, arguments: &str) -> Process {
+        Process::start(&mut self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn leat(&self, arguments: &str) -> Exit {
+        self.start(arguments).wait()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, arguments: &str) -> Exit {
+        self.leat(arguments).code(0)
+    }
+
+    /// Runs `leat` until it kills itself at a step, or ends.
+    #[track_caller]
+    pub fn kill_at(&self, step: &str, arguments: &str) -> Exit {
+        Process::start(self.command(arguments).env("LEAT_KILL_AT", step)).wait()
+    }
+
+    /// The output of `status --json`; null before the first run.
+    pub fn status(&self) -> Value {
+        let exit = self.leat("status job.sql --json");
+        if exit.status.code() == Some(2) { Value::Null } else { serde_json::from_str(&exit.code(0).stdout).unwrap() }
+    }
+
+    pub fn run_id(&self) -> String {
+        self.status()["run"]["id"].as_str().unwrap().to_owned()
+    }
+
+    /// The number of input rows that are committed.
+    pub fn rows_read(&self) -> u64 {
+        self.status()["rows"]["read"].as_object().map_or(0, |read| read.values().filter_map(Value::as_u64).sum())
+    }
+
+    pub fn rejects(&self) -> Vec<Value> {
+        self.ok("rejects job.sql --json").stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn await_read(&self, worker: &mut Process, rows: u64) {
+        worker.until(|| self.rows_read() >= rows);
+        assert_eq!(self.rows_read(), rows);
+    }
+
+    /// Waits for as many rows in `out` as are expected, and compares them.
+    #[track_caller]
+    pub fn await_rows(&self, worker: &mut Process, expected: &[&str]) {
+        worker.until(|| self.rows("out").len() >= expected.len());
+        assert_eq!(self.rows("out"), expected);
+    }
+}

@@ -1,0 +1,20 @@
+//! Runs the `leat` binary as its users do: real processes, files and signals.
+
+// Clippy does not count a test binary's helper functions as tests.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod commands;
+mod crashes;
+mod endings;
+mod examples;
+mod following;
+mod full_disk;
+mod harness;
+mod runs;
+mod stopping;
+mod terminal;
+mod time;
+mod updates;
+mod workers;
+mod workload;
