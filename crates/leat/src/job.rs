@@ -3,60 +3,26 @@
 use std::num::NonZero;
 use std::time::Duration;
 
-use leat_sql::{Plan, PlanOptions};
+use leat_engine::graph::Graph;
 
-use crate::{Admin, Control, Outcome, Result, ResultFormat, RunOptions, State, Upgrade};
+use crate::{Admin, Control, Outcome, Result, RunOptions, State, Upgrade};
 
 /// The kind of the `print` sink, and of the sink of a bare `SELECT`.
 const CONSOLE: &str = "console";
 
 /// A job that is ready to run.
+#[derive(Clone)]
 pub struct Job {
-    plan: Plan,
+    graph: Graph,
+    written_tables: Vec<String>,
+    /// Their name is empty unless the job names itself.
+    options: RunOptions,
 }
 
 impl Job {
-    /// Plans a SQL script, which errors call `origin`. A `${NAME}` in an option reads the environment.
-    pub fn from_sql(script: &str, origin: &str, results: ResultFormat) -> Result<Self> {
-        let environment = |name: &str| std::env::var(name).ok();
-        Ok(Self { plan: leat_sql::plan(script, &PlanOptions { origin, results, environment: &environment })? })
-    }
-
-    /// The tables that it writes.
-    pub fn written_tables(&self) -> &[String] {
-        &self.plan.written_tables
-    }
-
-    /// Whether all its input ends.
-    pub fn is_bounded(&self) -> bool {
-        self.plan.graph.reads().all(|read| read.source.poll_interval().is_none())
-    }
-
-    /// Whether it has a `print` sink.
-    pub fn prints(&self) -> bool {
-        !self.written_tables().is_empty() && self.plan.graph.sinks().any(|(_, sink)| sink.kind() == CONSOLE)
-    }
-
-    /// Whether all its results go to standard output or standard error.
-    pub fn only_shows(&self) -> bool {
-        self.plan.graph.sinks().all(|(_, sink)| sink.kind() == CONSOLE)
-    }
-
-    /// Its stages, and the state that each keeps.
-    pub fn explain(&self) -> Result<String> {
-        leat_engine::explain(&self.plan.graph)
-    }
-
-    /// What taking over the run in `state` would keep and lose; `None` if that would be no upgrade.
-    pub fn upgrade(&self, state: &State) -> Result<Option<Upgrade>> {
-        admin(state)?.upgrade(&self.plan.graph)
-    }
-
-    /// The default options: all cores, a commit each second, and no state folder. The job is
-    /// called `name` unless it names itself.
-    pub fn options(&self, name: &str) -> RunOptions {
-        RunOptions {
-            name: self.plan.name.as_deref().unwrap_or(name).to_owned(),
+    pub(crate) fn new(name: String, graph: Graph, written_tables: Vec<String>) -> Self {
+        let options = RunOptions {
+            name,
             state: None,
             local_dir: None,
             memory: None,
@@ -66,15 +32,80 @@ impl Job {
             drop_states: Vec::new(),
             catch_up: false,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
-            commit_interval: self.plan.commit_interval.unwrap_or(Duration::from_secs(1)),
+            commit_interval: Duration::from_secs(1),
             snapshot_interval: Duration::from_secs(60),
             publisher: leat_connectors::publish,
-        }
+        };
+        Self { graph, written_tables, options }
+    }
+
+    /// Plans a SQL script, which errors call `origin`. A `${NAME}` in an option reads the environment.
+    #[cfg(feature = "sql")]
+    pub fn from_sql(script: &str, origin: &str, results: crate::ResultFormat) -> Result<Self> {
+        let environment = |name: &str| std::env::var(name).ok();
+        let plan = leat_sql::plan(script, &leat_sql::PlanOptions { origin, results, environment: &environment })?;
+        let job = Self::new(plan.name.unwrap_or_default(), plan.graph, plan.written_tables);
+        Ok(job.configure(|options| options.commit_interval = plan.commit_interval.unwrap_or(options.commit_interval)))
+    }
+
+    /// Keeps durable state in this folder. Without one, every start is a new run.
+    #[must_use]
+    pub fn state(self, state: impl Into<State>) -> Self {
+        self.configure(|options| options.state = Some(state.into()))
+    }
+
+    /// Changes its options.
+    #[must_use]
+    pub fn configure(mut self, change: impl FnOnce(&mut RunOptions)) -> Self {
+        change(&mut self.options);
+        self
+    }
+
+    /// The tables that it writes.
+    pub fn written_tables(&self) -> &[String] {
+        &self.written_tables
+    }
+
+    /// Whether all its input ends.
+    pub fn is_bounded(&self) -> bool {
+        self.graph.reads().all(|read| read.source.poll_interval().is_none())
+    }
+
+    /// Whether it has a `print` sink.
+    pub fn prints(&self) -> bool {
+        !self.written_tables().is_empty() && self.graph.sinks().any(|(_, sink)| sink.kind() == CONSOLE)
+    }
+
+    /// Whether all its results go to standard output or standard error.
+    pub fn only_shows(&self) -> bool {
+        self.graph.sinks().all(|(_, sink)| sink.kind() == CONSOLE)
+    }
+
+    /// Its stages, and the state that each keeps.
+    pub fn explain(&self) -> Result<String> {
+        leat_engine::explain(&self.graph)
+    }
+
+    /// What taking over the run in `state` would keep and lose; `None` if that would be no upgrade.
+    pub fn upgrade(&self, state: &State) -> Result<Option<Upgrade>> {
+        admin(state)?.upgrade(&self.graph)
+    }
+
+    /// Its options: by default all cores, a commit each second, and no state folder. The job is
+    /// called `name` unless it names itself.
+    pub fn options(&self, name: &str) -> RunOptions {
+        let name = if self.options.name.is_empty() { name } else { &self.options.name };
+        RunOptions { name: name.to_owned(), ..self.options.clone() }
+    }
+
+    /// Opens its run in a state folder, to look at it or steer it.
+    pub fn admin(&self, state: &State) -> Result<Admin> {
+        admin(state)
     }
 
     /// Runs it until it finishes, catches up, is suspended or fails.
     pub fn run(&self, options: &RunOptions, control: &Control) -> Result<Outcome> {
-        leat_engine::run(&self.plan.graph, options, control)
+        leat_engine::run(&self.graph, options, control)
     }
 }
 

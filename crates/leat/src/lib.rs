@@ -9,6 +9,8 @@
 //! # Ok::<(), leat::Error>(())
 //! ```
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod job;
 
 pub use job::{Job, admin};

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use leat::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Writes a line to standard output.
 pub fn print(text: &str) -> Result<()> {

@@ -4,28 +4,30 @@ use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use crate::{Activity, Control, Error, ErrorKind, Job, Notice, Request, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use leat::{Activity, Control, Error, ErrorKind, Job, Notice, Request, Result};
 
-use crate::script::Planned;
-use crate::signals::Signals;
-use crate::{arguments, report, terminal};
+use super::signals::Signals;
+use super::subject::Planned;
+use super::{arguments, report, terminal};
 
 const REFRESH: Duration = Duration::from_millis(100);
 /// Work that is done sooner than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub fn run(arguments: &arguments::Run) -> Result<()> {
+pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<impl clap::Args>) -> Result<()> {
     let started = Instant::now();
-    let Planned { job, mut options } = arguments.source.plan(arguments.format)?;
+    let Planned { job, mut options } = plan()?;
     options.state = arguments.state.clone().map(Into::into).or(options.state);
-    (options.local_dir, options.memory) = (arguments.local_dir.clone(), arguments.memory);
+    (options.local_dir, options.memory) =
+        (arguments.local_dir.clone().or(options.local_dir), arguments.memory.or(options.memory));
     options.snapshot_interval = arguments.snapshot_interval.unwrap_or(options.snapshot_interval);
-    options.drop_states.clone_from(&arguments.drop_states);
+    options.drop_states.extend_from_slice(&arguments.drop_states);
     options.threads = arguments.threads.map_or(options.threads, |threads| threads.get().into());
     options.commit_interval = arguments.commit_interval.unwrap_or(options.commit_interval);
-    (options.key, options.new_run) = (arguments.key.clone(), arguments.new_run);
-    (options.upgrade, options.catch_up) = (arguments.upgrade, arguments.catch_up);
+    (options.key, options.new_run) = (arguments.key.clone().or(options.key), arguments.new_run || options.new_run);
+    (options.upgrade, options.catch_up) =
+        (arguments.upgrade || options.upgrade, arguments.catch_up || options.catch_up);
 
     let (control, mut signals, (sender, result)) = (Control::default(), Signals::catch()?, mpsc::channel());
     let outcome = std::thread::scope(|scope| {

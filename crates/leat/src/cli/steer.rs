@@ -2,22 +2,20 @@
 
 use std::path::PathBuf;
 
-use leat::{Error, Request, Result, RunStatus, State};
+use crate::{Admin, Error, Request, Result, RunStatus, State};
 
-use crate::arguments::{Source, Target};
-use crate::script::Planned;
-use crate::{report, terminal};
+use super::subject::Planned;
+use super::{report, terminal};
 
-pub fn explain(source: &Source, state: Option<PathBuf>) -> Result<()> {
-    let Planned { job, options } = source.plan(None)?;
+pub fn explain(Planned { job, options }: Planned, state: Option<PathBuf>) -> Result<()> {
     let state = state.map(State::from).or(options.state).filter(|state| state.folder.exists());
     let upgrade = state.map(|state| job.upgrade(&state)).transpose()?.flatten();
     terminal::print(job.explain()?.trim_end())?;
     upgrade.map_or(Ok(()), |upgrade| terminal::print(&report::upgrade(&upgrade)))
 }
 
-pub fn status(target: &Target, json: bool) -> Result<()> {
-    let status = leat::admin(&target.state()?)?.status()?;
+pub fn status(admin: &Admin, json: bool) -> Result<()> {
+    let status = admin.status()?;
     terminal::print(&if json {
         serde_json::to_string_pretty(&status).map_err(Error::internal)?
     } else {
@@ -25,8 +23,8 @@ pub fn status(target: &Target, json: bool) -> Result<()> {
     })
 }
 
-pub fn rejects(target: &Target, json: bool) -> Result<()> {
-    leat::admin(&target.state()?)?.rejects(|reject| {
+pub fn rejects(admin: &Admin, json: bool) -> Result<()> {
+    admin.rejects(|reject| {
         terminal::print(&if json {
             serde_json::to_string(&reject).map_err(Error::internal)?
         } else {
@@ -35,8 +33,8 @@ pub fn rejects(target: &Target, json: bool) -> Result<()> {
     })
 }
 
-pub fn ask(target: &Target, request: Request) -> Result<()> {
-    let run = leat::admin(&target.state()?)?.ask(request)?.run;
+pub fn ask(admin: &Admin, request: Request) -> Result<()> {
+    let run = admin.ask(request)?.run;
     match (run.status, request) {
         (RunStatus::Failed, _) if request == Request::Drain => {
             return Err(Error::data(format!("run {} failed: {}", run.id, run.reason.unwrap_or_default())));
@@ -52,8 +50,8 @@ pub fn ask(target: &Target, request: Request) -> Result<()> {
     Ok(())
 }
 
-pub fn cancel(target: &Target) -> Result<()> {
-    let run = leat::admin(&target.state()?)?.cancel()?.run;
+pub fn cancel(admin: &Admin) -> Result<()> {
+    let run = admin.cancel()?.run;
     terminal::note(&format!("Run {} is {}.", run.id, run.status));
     Ok(())
 }

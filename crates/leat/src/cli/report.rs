@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use crate::{Ending, Notice, Outcome, Reject, Restored, RunStatus, Status, TaskStatus, Totals, Upgrade};
 use indicatif::{DecimalBytes, HumanCount};
-use leat::{Ending, Notice, Outcome, Reject, Restored, RunStatus, Status, TaskStatus, Totals, Upgrade};
 
 pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> String {
     let (seconds, run) = (elapsed.as_secs_f64(), state.map_or(String::new(), |_| format!(" run {}", outcome.run)));

@@ -4,28 +4,28 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
-/// Runs SQL jobs over streams and files, exactly once.
+/// Runs jobs over streams and files, exactly once.
 #[derive(Parser)]
 #[command(
     name = "leat",
     version,
     after_help = "Exit status: 0 finished, caught up or suspended; 1 the job failed; 2 a wrong call or script."
 )]
-pub struct Arguments {
+pub struct Arguments<S: Args, T: Args> {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Command<S, T>,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum Command<S: Args, T: Args> {
     /// Run a job to its end, or until it is stopped
-    Run(Run),
+    Run(Run<S>),
     /// Show a job's stages, the state that each keeps, and what an upgrade would keep
     Explain {
         #[command(flatten)]
-        source: Source,
+        source: S,
         /// The state folder of the run to compare it with [default: .leat/JOB, if it exists]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub enum Command {
     /// Show where a run stands
     Status {
         #[command(flatten)]
-        target: Target,
+        target: T,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -41,34 +41,23 @@ pub enum Command {
     /// List the rows that a run set aside, with their reasons
     Rejects {
         #[command(flatten)]
-        target: Target,
+        target: T,
         /// Print a JSON object for each row
         #[arg(long)]
         json: bool,
     },
     /// Commit and stop, keeping windows open
-    Suspend(Target),
+    Suspend(T),
     /// End the input now, emit all windows, and finish
-    Drain(Target),
+    Drain(T),
     /// Stop a run for good, at its last commit
-    Cancel(Target),
+    Cancel(T),
 }
 
 #[derive(Args)]
-#[group(required = true, multiple = false)]
-pub struct Source {
-    /// The job's script
-    #[arg(value_name = "JOB.sql")]
-    pub script: Option<PathBuf>,
-    /// The script itself
-    #[arg(short = 'e', long = "execute", value_name = "SQL", allow_hyphen_values = true)]
-    pub sql: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Run {
+pub struct Run<S: Args> {
     #[command(flatten)]
-    pub source: Source,
+    pub source: S,
     /// The folder for durable state [default: .leat/JOB; none if the script writes no table]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
@@ -102,31 +91,21 @@ pub struct Run {
     /// The longest time between snapshots of state that is changing [default: 1min]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub snapshot_interval: Option<Duration>,
-    /// How to show the result of a SELECT [default: table on a terminal, else json]
-    #[arg(long)]
-    pub format: Option<Format>,
 }
 
+/// A Rust job needs no argument to be found.
 #[derive(Args)]
-#[group(required = true, multiple = true)]
-pub struct Target {
-    /// The job's script, to find its default state folder
-    #[arg(value_name = "JOB.sql")]
-    pub script: Option<PathBuf>,
-    /// The job's state folder
+pub struct NoSource {}
+
+#[derive(Args)]
+pub struct StateOnly {
+    /// The job's state folder [default: .leat/JOB]
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Table,
-    Json,
-    Csv,
-}
-
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = leat::text::parse_duration(text).map_err(|error| error.to_string())?;
+    let interval = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
     let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
     if allowed.contains(&interval) { Ok(interval) } else { Err("it must be from 1 ms to 24 h".to_owned()) }
 }

@@ -1,20 +1,62 @@
 //! From a script on the command line to a job with a name and a state folder.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use leat::{Error, Job, Result, ResultFormat, RunOptions, State};
+use clap::{ArgGroup, Args, ValueEnum};
 
-use crate::arguments::{Format, Source, Target};
+use super::subject::{Planned, Subject, default_state};
+use crate::{Admin, Error, Job, Result, ResultFormat, State};
 
-pub struct Planned {
-    pub job: Job,
-    pub options: RunOptions,
+#[derive(Args)]
+#[group(skip)]
+#[command(group(ArgGroup::new("source").args(["script", "sql"]).required(true)))]
+pub struct Source {
+    /// The job's script
+    #[arg(value_name = "JOB.sql")]
+    pub script: Option<PathBuf>,
+    /// The script itself
+    #[arg(short = 'e', long = "execute", value_name = "SQL", allow_hyphen_values = true)]
+    pub sql: Option<String>,
+    /// How to show the result of a SELECT [default: table on a terminal, else json]
+    #[arg(long)]
+    pub format: Option<Format>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = true)]
+pub struct Target {
+    /// The job's script, to find its default state folder
+    #[arg(value_name = "JOB.sql")]
+    pub script: Option<PathBuf>,
+    /// The job's state folder
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+/// The jobs that the arguments name.
+pub struct Scripts;
+
+impl Subject<Source, Target> for Scripts {
+    fn plan(&self, source: &Source) -> Result<Planned> {
+        source.plan()
+    }
+
+    fn admin(&self, target: &Target) -> Result<Admin> {
+        crate::admin(&target.state()?)
+    }
 }
 
 impl Source {
-    pub fn plan(&self, format: Option<Format>) -> Result<Planned> {
-        let results = match format {
+    fn plan(&self) -> Result<Planned> {
+        let results = match self.format {
             Some(Format::Csv) => ResultFormat::Csv,
             Some(Format::Table) => ResultFormat::Table,
             None if std::io::stdout().is_terminal() => ResultFormat::Table,
@@ -41,21 +83,11 @@ impl Source {
 }
 
 impl Target {
-    pub fn state(&self) -> Result<State> {
+    fn state(&self) -> Result<State> {
         if let Some(state) = &self.state {
             return Ok(state.into());
         }
-        let planned = Source { script: self.script.clone(), sql: None }.plan(None)?;
+        let planned = Source { script: self.script.clone(), sql: None, format: None }.plan()?;
         planned.options.state.ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))
     }
-}
-
-/// `.leat/NAME`, with whatever could lead out of that folder written as `%XX`.
-fn default_state(name: &str) -> PathBuf {
-    let escape = |(at, letter): (usize, char)| match letter {
-        '/' | '\\' | '%' | '\0'..' ' => format!("%{:02X}", u32::from(letter)),
-        '.' if at == 0 => "%2E".to_owned(),
-        _ => letter.to_string(),
-    };
-    Path::new(".leat").join(name.char_indices().map(escape).collect::<String>())
 }

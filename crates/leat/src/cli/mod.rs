@@ -1,0 +1,58 @@
+//! The `leat` command, and its flags and subcommands for a job that is written in Rust.
+
+mod arguments;
+mod report;
+mod run;
+#[cfg(feature = "sql")]
+mod script;
+mod signals;
+mod steer;
+mod subject;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+use crate::{ErrorKind, Job, Request, Result};
+use arguments::{Arguments, Command, NoSource, StateOnly};
+use subject::Subject;
+
+/// Runs the `leat` command with this process's arguments.
+#[cfg(feature = "sql")]
+pub fn main() -> ExitCode {
+    exit(dispatch(&script::Scripts, Arguments::parse().command))
+}
+
+impl Job {
+    /// Takes over the process's arguments and signals, and does to this job what `leat` would do
+    /// to a script: `run`, `explain`, `status`, `rejects`, `suspend`, `drain` or `cancel`.
+    ///
+    /// The job's own options are the flags' defaults. Its state is in `.leat/NAME` unless it has a folder.
+    pub fn main(self) -> ExitCode {
+        exit(dispatch(&self, Arguments::<NoSource, StateOnly>::parse().command))
+    }
+}
+
+fn exit(result: Result<()>) -> ExitCode {
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.kind() == ErrorKind::OutputClosed => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::note(&format!("error: {error}"));
+            ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 1 })
+        }
+    }
+}
+
+fn dispatch<S: Args, T: Args>(subject: &impl Subject<S, T>, command: Command<S, T>) -> Result<()> {
+    match command {
+        Command::Run(arguments) => run::run(|| subject.plan(&arguments.source), &arguments),
+        Command::Explain { source, state } => steer::explain(subject.plan(&source)?, state),
+        Command::Status { target, json } => steer::status(&subject.admin(&target)?, json),
+        Command::Rejects { target, json } => steer::rejects(&subject.admin(&target)?, json),
+        Command::Suspend(target) => steer::ask(&subject.admin(&target)?, Request::Suspend),
+        Command::Drain(target) => steer::ask(&subject.admin(&target)?, Request::Drain),
+        Command::Cancel(target) => steer::cancel(&subject.admin(&target)?),
+    }
+}
