@@ -19,9 +19,10 @@ const LARGE: usize = 100;
 const NAME_LENGTH: usize = 72;
 
 /// The functions, common in conditions, that have a value for all arguments. Any other is taken to fail.
-const TOTAL: &str = "$canonical $is_json $item = <> < <= > >= array_contains btrim cardinality char_length \
-    character_length coalesce concat || dayofmonth dayofweek dayofyear endswith greatest hour if ifnull instr least \
-    left lower ltrim minute month nullif quarter replace right rtrim second split_index startswith substring upper week year";
+const TOTAL: &str = "$canonical $case $case_of $is_json $item = <> < <= > >= array_contains btrim cardinality \
+    char_length character_length coalesce concat || dayofmonth dayofweek dayofyear endswith greatest hour if ifnull \
+    instr least left lower ltrim minute month nullif quarter replace right rtrim second split_index startswith \
+    substring upper week year";
 
 /// The same, once their patterns are constants, which are checked at planning.
 const TOTAL_WITH_CONSTANTS: &str = "$extract $like date_format regexp regexp_extract";
