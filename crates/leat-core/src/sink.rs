@@ -58,6 +58,11 @@ pub trait SinkWriter: Send + Sync {
     /// Encodes a batch. Threads do this side by side, and then call the results in row order.
     fn encode(&self, batch: Batch) -> Result<Append<'_>>;
 
+    /// How many bytes of the open epoch it holds in memory. Too many bring the next cut forward.
+    fn held_bytes(&self) -> usize {
+        0
+    }
+
     /// Ends the epoch, while all processing waits; `None` if it has nothing to publish.
     fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>>;
 }

@@ -12,7 +12,7 @@ use crate::worker::Layout;
 pub fn explain(graph: &Graph) -> Result<String> {
     let layout = Layout::new(graph, graph.keyed_tasks())?;
     let stage_of = |node: NodeId| layout.stages.iter().position(|stage| stage.head == node);
-    let is_bounded = graph.reads().all(|read| read.source.poll_interval().is_none());
+    let is_bounded = graph.is_bounded();
     let mut lines = Vec::new();
     for (number, stage) in layout.stages.iter().enumerate() {
         let (head, tasks) = (&graph.nodes()[stage.head], stage.tasks.len());

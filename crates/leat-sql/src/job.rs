@@ -39,7 +39,7 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
             batch = false;
             continue;
         }
-        let mut graph = lower(&algebra, &outcome?)?;
+        let mut graph = lower(&algebra, &outcome?, settings.state_ttl.filter(|_| !batch))?;
         graph.parallelism = settings.parallelism;
         let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
         return Ok(Plan { graph, name: settings.name, written_tables, commit_interval: settings.commit_interval });

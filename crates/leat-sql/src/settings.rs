@@ -85,13 +85,20 @@ pub(crate) struct Settings {
     pub name: Option<String>,
     pub commit_interval: Option<Duration>,
     pub parallelism: Option<usize>,
+    pub state_ttl: Option<Duration>,
 }
 
 impl Settings {
     pub fn of(statements: &[Statement]) -> Result<Self> {
         let scalars = Scalars::new("UTC").at(Span::empty())?;
-        let mut settings =
-            Self { mode: Mode::Automatic, scalars, name: None, commit_interval: None, parallelism: None };
+        let mut settings = Self {
+            mode: Mode::Automatic,
+            scalars,
+            name: None,
+            commit_interval: None,
+            parallelism: None,
+            state_ttl: None,
+        };
         let mut has_query = false;
         for statement in statements {
             match statement {
@@ -132,8 +139,9 @@ impl Settings {
             },
             "pipeline.name" => self.name = Some(text.to_owned()),
             "table.local-time-zone" => self.scalars = Scalars::new(text).at(span)?,
-            "table.exec.state.ttl" if parse_duration(text).at(span)?.is_zero() => {}
-            "table.exec.state.ttl" => return Err(refuse(span, "state does not expire, so its TTL can only be 0")),
+            "table.exec.state.ttl" => {
+                self.state_ttl = Some(parse_duration(text).at(span)?).filter(|time| !time.is_zero())
+            }
             _ if among(&IGNORED) => {}
             other if among(&UNSUPPORTED) => {
                 return Err(refuse(key.span, format!("the setting `{other}` is not supported")));

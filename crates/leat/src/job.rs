@@ -68,7 +68,7 @@ impl Job {
 
     /// Whether all its input ends.
     pub fn is_bounded(&self) -> bool {
-        self.graph.reads().all(|read| read.source.poll_interval().is_none())
+        self.graph.is_bounded()
     }
 
     /// Whether it has a `print` sink.

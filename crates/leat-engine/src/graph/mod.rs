@@ -139,13 +139,13 @@ impl Graph {
 
     /// Whether a time to live applies to a node's state.
     pub fn expires(&self, node: NodeId) -> bool {
-        self.state_ttl.is_some()
-            && match &self.nodes[node].operator {
-                Operator::Aggregate(spec) => matches!(spec.grouping, Grouping::Updating),
-                Operator::Rank(spec) => !matches!(spec.emit, Emit::Final { .. }),
-                Operator::Over(_) | Operator::Join(_) => true,
-                _ => false,
-            }
+        self.state_ttl.is_some() && self.nodes[node].operator.can_expire()
+    }
+
+    /// Whether the job ends by itself. A side input never keeps it running.
+    pub fn is_bounded(&self) -> bool {
+        let mut main = self.nodes.iter().zip(self.side_nodes()).filter(|(_, is_side)| !is_side);
+        main.all(|(node, _)| !matches!(&node.operator, Operator::Read(read) if read.source.poll_interval().is_some()))
     }
 
     /// For each node, whether it is a side input or feeds one.
@@ -174,6 +174,18 @@ impl Graph {
     /// What a node receives on one of its inputs.
     pub fn input(&self, node: NodeId, port: usize) -> &Stream {
         &self.nodes[self.nodes[node].inputs[port]].output
+    }
+}
+
+impl Operator {
+    /// Whether it keeps state that a time to live would apply to.
+    pub fn can_expire(&self) -> bool {
+        match self {
+            Self::Aggregate(spec) => matches!(spec.grouping, Grouping::Updating),
+            Self::Rank(spec) => !matches!(spec.emit, Emit::Final { .. }),
+            Self::Over(_) | Self::Join(_) => true,
+            _ => false,
+        }
     }
 }
 

@@ -15,6 +15,8 @@ use super::{Task, TaskReport, Worker};
 /// A reader that has rows gets a turn this often, however far ahead it is.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// Rejects and output that wait in memory gain nothing from a larger epoch than this.
+const MAX_HELD_BYTES: usize = 32 << 20;
 /// How often a thread that waits for memory looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(2);
 
@@ -73,7 +75,8 @@ impl<'a> Worker<'a> {
     }
 
     fn needs_cut(&self) -> bool {
-        self.disk.memory().wants_spill() || self.tally.rejects_size() > self.disk.memory().share(5)
+        let held = self.tally.rejects_size() + self.writers.iter().map(|writer| writer.held_bytes()).sum::<usize>();
+        self.disk.memory().wants_spill() || held > self.disk.memory().share(5).min(MAX_HELD_BYTES)
     }
 
     fn serve(&self) {

@@ -7,7 +7,7 @@ use leat_engine::graph::JoinKind;
 
 use super::bounds::{self, Bounds};
 use super::expr::{self, column};
-use super::{Algebra, Column, Op, Rel, Relation, Role};
+use super::{Algebra, Column, LookUp, Op, Rel, Relation, Role};
 
 /// Emits the left columns, then the right ones or the mark, if its kind has them.
 #[derive(Clone, PartialEq)]
@@ -20,6 +20,8 @@ pub(crate) struct Join {
     /// The rest of `on`.
     pub residual: Vec<Expr>,
     pub bounds: [Bounds; 2],
+    /// Set if the right side is a side input.
+    pub look_up: Option<LookUp>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -45,7 +47,7 @@ impl Sides {
         }
     }
 
-    fn key(self, condition: &Expr) -> Option<Key> {
+    pub fn key(self, condition: &Expr) -> Option<Key> {
         let (left, op @ (Operator::Eq | Operator::IsNotDistinctFrom), right) = expr::as_binary(condition)? else {
             return None;
         };
@@ -76,6 +78,15 @@ impl Join {
     pub(super) fn preserved(kind: JoinKind) -> [bool; 2] {
         use JoinKind::{Anti, Full, Left, Mark, Right};
         [matches!(kind, Left | Full | Anti | Mark), matches!(kind, Right | Full)]
+    }
+
+    /// The columns of a side that a look-up needs although its condition may not read them.
+    pub fn kept_unasked(&self, side: usize) -> Vec<usize> {
+        match &self.look_up {
+            Some(LookUp::Latest { replaces_by: Some(columns) }) if side == 1 => columns.clone(),
+            Some(LookUp::AsOf) => expr::used(&self.bounds[side].time).into_iter().collect(),
+            _ => vec![],
+        }
     }
 
     pub fn emits_pairs(kind: JoinKind) -> bool {
@@ -114,7 +125,7 @@ impl Algebra<'_> {
             let partner = inputs[1].columns.iter().map(Column::label).collect::<Vec<_>>().join(", ");
             columns.push(Column::named(format!("EXISTS({partner})"), DataType::Boolean));
         }
-        let join = Op::Join(Box::new(Join { kind, on, keys, residual, bounds }));
+        let join = Op::Join(Box::new(Join { kind, on, keys, residual, bounds, look_up: None }));
         self.filter_here(&self.add(Relation::new(join, inputs.into(), columns, append_only))?, after)
     }
 
@@ -144,6 +155,16 @@ impl Algebra<'_> {
     /// Applies to a join the conditions on its output that it can take, and returns the others.
     pub(super) fn filter_join(&self, base: &Rel, join: &Join, conditions: Vec<Expr>) -> Result<(Rel, Vec<Expr>)> {
         let sides = Sides(base.inputs[0].width());
+        if join.look_up.is_some() {
+            // A filter must not hide a row of a side input that replaces another.
+            let ([on_stream, _], rest) = sides.split(conditions, [true, false], false);
+            let inputs = vec![self.filter(&base.inputs[0], on_stream)?, base.inputs[1].clone()];
+            let filtered = Relation {
+                bounded: base.bounded,
+                ..Relation::new(base.op.clone(), inputs, base.columns.clone(), true)
+            };
+            return Ok((self.add(filtered)?, rest));
+        }
         let required = |side: usize| {
             conditions.iter().flat_map(required_columns).any(|index| usize::from(index >= sides.0) == side)
         };

@@ -35,6 +35,8 @@ pub(crate) struct Relation {
 pub(crate) enum Op {
     /// The columns of [`Table::scanned`].
     Scan(Rc<Table>),
+    /// The same for one look-up, which the number tells from others.
+    Side(Rc<Table>, usize),
     Values(Vec<Vec<Expr>>),
     /// Conditions that must all hold. Each guards those after it.
     Filter(Vec<Expr>),

@@ -14,8 +14,10 @@ mod row_in;
 mod shells;
 mod syntax;
 mod using;
+mod versions;
 mod windows;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -73,6 +75,8 @@ pub(crate) struct Binder<'a> {
     scope: Vec<(String, Named)>,
     /// What DataFusion takes for tables, each named by its position here.
     leaves: Vec<Bound>,
+    /// The leaves that are looked up in, by their names.
+    side_inputs: HashMap<String, Rc<Table>>,
     read: Vec<(Rc<Table>, Rel)>,
     config: ConfigOptions,
     relation_planners: Vec<Arc<dyn RelationPlanner>>,
@@ -85,7 +89,15 @@ impl<'a> Binder<'a> {
         config.sql_parser.enable_subquery_sort_elimination = false;
         let relation_planners: Vec<Arc<dyn RelationPlanner>> =
             vec![Arc::new(lateral::Unnests), Arc::new(using::Merges)];
-        Self { algebra, scope: vec![], leaves: vec![], read: vec![], config, relation_planners }
+        Self {
+            algebra,
+            scope: vec![],
+            leaves: vec![],
+            side_inputs: HashMap::new(),
+            read: vec![],
+            config,
+            relation_planners,
+        }
     }
 
     pub fn scalars(&self) -> &'a Scalars {
@@ -112,6 +124,11 @@ impl<'a> Binder<'a> {
     pub fn leaf(&self, name: &str) -> Result<&Bound> {
         let leaf = name.parse().ok().and_then(|index: usize| self.leaves.get(index));
         leaf.ok_or_else(|| invalid(format!("unknown table `{name}`")))
+    }
+
+    /// The table behind a leaf that had `FOR SYSTEM_TIME AS OF`.
+    pub fn side_input(&self, name: &str) -> Option<&Rc<Table>> {
+        self.side_inputs.get(name)
     }
 
     /// Plans a query. Unless `ordered`, an `ORDER BY` without a limit is dropped.

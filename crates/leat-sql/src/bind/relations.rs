@@ -5,19 +5,20 @@ use std::ops::ControlFlow;
 use arrow::datatypes::DataType;
 use datafusion_common::{DataFusionError, Result};
 use sqlparser::ast::{
-    AccessExpr, Expr, FunctionArguments, Ident, ObjectName, Query, Spanned, TableAlias, TableFactor, TableVersion,
-    VisitMut, VisitorMut, visit_expressions_mut,
+    AccessExpr, Expr, FunctionArguments, Ident, ObjectName, Query, Select, Spanned, TableAlias, TableFactor,
+    TableVersion, VisitMut, VisitorMut, visit_expressions_mut,
 };
+use sqlparser::tokenizer::Span;
 
 use super::lateral::recognize_unnest;
 use super::syntax::{flow, outcome, unsupported};
-use super::{Binder, Bound, Named};
-use crate::error::{Locate, refuse};
+use super::{Binder, Bound, Named, versions};
+use crate::error::{Locate, invalid, refuse};
 use crate::script::NO_CATALOGS;
 
 pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
     let names = binder.scope.len();
-    let mut resolver = Resolver { binder, scopes: vec![], tables: vec![], row_columns: vec![] };
+    let mut resolver = Resolver { binder, scopes: vec![], tables: vec![], row_columns: vec![], side_inputs: vec![] };
     let visited = query.visit(&mut resolver);
     resolver.binder.scope.truncate(names);
     outcome(visited)?;
@@ -34,6 +35,8 @@ struct Resolver<'a, 'b> {
     /// The names of the leaves, and of their columns that are rows.
     tables: Vec<String>,
     row_columns: Vec<String>,
+    /// The places of the names of the tables that are looked up in.
+    side_inputs: Vec<Span>,
 }
 
 impl VisitorMut for Resolver<'_, '_> {
@@ -47,6 +50,10 @@ impl VisitorMut for Resolver<'_, '_> {
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
         self.binder.scope.truncate(self.scopes.pop().unwrap_or_default());
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        flow(select.from.iter_mut().try_for_each(|table| versions::move_times(table, &mut self.side_inputs)))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
@@ -101,7 +108,9 @@ impl Resolver<'_, '_> {
                 sample,
                 index_hints,
             } => {
-                unsupported(matches!(version, Some(TableVersion::ForSystemTimeAsOf(_))), "FOR SYSTEM_TIME AS OF")?;
+                if matches!(version, Some(TableVersion::ForSystemTimeAsOf(_))) {
+                    return Err(invalid(versions::MISPLACED));
+                }
                 unsupported(sample.is_some(), "TABLESAMPLE")?;
                 let is_plain = version.is_none() && json_path.is_none() && !*with_ordinality;
                 let has_no_hints = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
@@ -110,7 +119,10 @@ impl Resolver<'_, '_> {
                     Some(arguments) => (self.binder.window_function(name, &arguments.args)?, alias.take()),
                     None => {
                         let name = single_name(name)?;
-                        (self.binder.read(name)?, alias.take().or_else(|| Some(named(name.clone()))))
+                        (
+                            self.binder.read(name, self.side_inputs.contains(&name.span))?,
+                            alias.take().or_else(|| Some(named(name.clone()))),
+                        )
                     }
                 }
             }
@@ -155,13 +167,19 @@ impl Resolver<'_, '_> {
 }
 
 impl Binder<'_> {
-    fn read(&mut self, name: &Ident) -> Result<Bound> {
+    /// What the next leaf stands for.
+    fn read(&mut self, name: &Ident, is_side_input: bool) -> Result<Bound> {
         match self.named(name)?.clone() {
+            Named::View(_) if is_side_input => Err(invalid("FOR SYSTEM_TIME AS OF needs a table, not a view")),
             Named::View(view) => Ok(view),
             Named::Table(table) => {
                 let rows = self.algebra.scan(&table)?;
                 let names = table.columns.iter().map(|(name, _)| name.clone()).collect();
-                self.read.push((table, rows.clone()));
+                if is_side_input {
+                    self.side_inputs.insert(self.leaves.len().to_string(), table);
+                } else {
+                    self.read.push((table, rows.clone()));
+                }
                 Ok(Bound { rows, names })
             }
         }

@@ -1,5 +1,7 @@
 //! Joins, `UNNEST`, and the set operations that DataFusion plans as joins.
 
+use std::rc::Rc;
+
 use datafusion_common::{DFSchema, NullEquality, Result};
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, Join, JoinType, LogicalPlan, Operator, binary_expr};
@@ -11,6 +13,7 @@ use super::expression::has_subquery;
 use crate::algebra::expr::{self, column, columns};
 use crate::algebra::{At, Rel};
 use crate::bind::Marker;
+use crate::catalog::Table;
 use crate::error::invalid;
 
 impl Converter<'_> {
@@ -39,6 +42,15 @@ impl Converter<'_> {
         if matches!(kind, JoinKind::Semi | JoinKind::Anti) {
             return self.set_operation(kind, join, &left, on);
         }
+        if let Some(table) = self.side_input(&join.right) {
+            let Some((condition, Operator::And, Expr::IsNotNull(time))) =
+                join.filter.as_ref().and_then(expr::as_binary)
+            else {
+                return Err(invalid("FOR SYSTEM_TIME AS OF has lost its time"));
+            };
+            let (on, time) = (vec![self.condition(condition, &join.schema)?], self.plain(time, &join.schema)?);
+            return self.algebra.look_up(kind, &left, table, expr::conjuncts(on), time);
+        }
         let conditions = join.filter.iter().flat_map(split_conjunction);
         let (after, before): (Vec<_>, Vec<_>) =
             conditions.partition(|part| kind == JoinKind::Inner && has_subquery(part));
@@ -47,6 +59,15 @@ impl Converter<'_> {
         }
         let joined = self.join_with(kind, &left, join, expr::conjuncts(on))?;
         after.into_iter().try_fold(joined, |rows, part| self.filter(rows, part, &join.schema))
+    }
+
+    fn side_input(&self, plan: &LogicalPlan) -> Option<&Rc<Table>> {
+        match plan {
+            LogicalPlan::TableScan(scan) => self.binder.side_input(scan.table_name.table()),
+            LogicalPlan::SubqueryAlias(alias) => self.side_input(&alias.input),
+            LogicalPlan::Projection(projection) if is_renaming(projection) => self.side_input(&projection.input),
+            _ => None,
+        }
     }
 
     fn join_with(&self, kind: JoinKind, left: &Rel, join: &Join, on: Vec<Expr>) -> Result<Rel> {

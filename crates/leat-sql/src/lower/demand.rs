@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leat_engine::graph::{Aggregate, Call, Emit, Grouping, Rank};
 
-use crate::algebra::{Clock, Join, Op, Rel, expr};
+use crate::algebra::{Clock, Join, LookUp, Op, Rel, expr};
 
 #[derive(Default)]
 pub(super) struct Demand {
@@ -56,6 +56,7 @@ impl Demands {
 /// The clock that `rel` needs of an input, when its own readers need `clock`.
 pub(super) fn input_clock(rel: &Rel, port: usize, clock: Option<Clock>) -> Option<Clock> {
     let judged = match &rel.op {
+        Op::Join(join) if port == 0 && matches!(join.look_up, Some(LookUp::Latest { .. })) => return clock,
         Op::Join(join) => return join.bounds[port].clock,
         Op::Aggregate(aggregate) => time_of(aggregate),
         Op::Over(over) if !over.presorted => {
@@ -93,7 +94,7 @@ pub(super) fn read_by(rel: &Rel, port: usize, columns: &BTreeSet<usize>) -> BTre
         used_calls(rel, calls, columns).into_iter().flat_map(|(_, call)| [call.argument, call.filter]).flatten()
     };
     match &rel.op {
-        Op::Scan(_) | Op::Values(_) | Op::Union | Op::Consolidate => columns.clone(),
+        Op::Scan(_) | Op::Side(..) | Op::Values(_) | Op::Union | Op::Consolidate => columns.clone(),
         Op::Filter(conditions) => passed.chain(expr::used(conditions)).collect(),
         Op::Project(values) => expr::used(columns.iter().map(|&index| &values[index])),
         Op::Window(window) => passed.chain([window.time]).collect(),
@@ -111,6 +112,7 @@ pub(super) fn read_by(rel: &Rel, port: usize, columns: &BTreeSet<usize>) -> BTre
             let emitted = columns.iter().copied().filter(|&index| index < width || Join::emits_pairs(join.kind));
             let all = emitted.chain(expr::used(&join.on));
             all.filter_map(|index| if port == 0 { (index < width).then_some(index) } else { index.checked_sub(width) })
+                .chain(join.kept_unasked(port))
                 .collect()
         }
     }

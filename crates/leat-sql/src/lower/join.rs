@@ -55,7 +55,8 @@ impl Lowering<'_> {
             join_text(&join, residual, rel.append_only, names, left.values.len())
         };
         let known: Vec<_> = both.fields().iter().map(|field| field.name().clone()).collect();
-        let kind = format!("{:?} join", join.kind).to_lowercase();
+        let kind =
+            format!("{:?} {}", join.kind, if logical.look_up.is_some() { "look-up" } else { "join" }).to_lowercase();
         let keys = logical
             .keys
             .iter()
@@ -71,7 +72,11 @@ impl Lowering<'_> {
         let detail = format!("{kind}: {}", describe(&known));
         columns.extend((join.kind == JoinKind::Mark).then_some(width));
         let stream = stream(variant, &columns, join.output.iter().map(|&index| known[index].clone()).collect());
-        Ok(Flow::of(self.add(name, &detail, Operator::Join(join), vec![left.node, right.node], stream), columns))
+        let (operator, right) = match &logical.look_up {
+            Some(look_up) => self.look_up(logical, look_up, join, &right, &name),
+            None => (Operator::Join(join), right.node),
+        };
+        Ok(Flow::of(self.add(name, &detail, operator, vec![left.node, right], stream), columns))
     }
 
     /// One input, which has `values` and whatever its keys and bounds need.
@@ -91,7 +96,7 @@ impl Lowering<'_> {
             earliest: bounds.earliest.as_ref().map(Shifted::value).as_ref().map(&mut place),
             latest: bounds.latest.as_ref().map(Shifted::value).as_ref().map(&mut place),
         };
-        carried.iter().for_each(|value| _ = place(value));
+        carried.iter().chain(&expr::columns(join.kept_unasked(side))).for_each(|value| _ = place(value));
         Ok((self.input(variant, side, values)?, placed))
     }
 }

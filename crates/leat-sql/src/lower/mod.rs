@@ -6,6 +6,7 @@
 mod calculate;
 mod demand;
 mod join;
+mod look_up;
 mod names;
 mod read;
 mod stateful;
@@ -13,6 +14,7 @@ mod values;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::Result;
@@ -39,13 +41,13 @@ pub(crate) struct Output {
     pub span: Span,
 }
 
-pub(crate) fn lower(algebra: &Algebra, outputs: &[Output]) -> Result<Graph> {
+pub(crate) fn lower(algebra: &Algebra, outputs: &[Output], state_ttl: Option<Duration>) -> Result<Graph> {
     let demands = Demands::of(outputs.iter().map(|output| &output.rows));
     let mut lowering = Lowering { algebra, demands: &demands, nodes: vec![], flows: HashMap::new() };
     for output in outputs {
         lowering.write(output).at(output.span)?;
     }
-    Ok(names::finish(lowering.nodes))
+    Ok(names::finish(lowering.nodes, state_ttl))
 }
 
 struct Lowering<'a> {
@@ -130,7 +132,7 @@ impl Lowering<'_> {
         }
         let variant = Variant { rel, clock, columns: &demand.columns };
         let mut flow = match &rel.op {
-            Op::Scan(table) => self.read(variant, table)?,
+            Op::Scan(table) | Op::Side(table, _) => self.read(variant, table)?,
             Op::Values(rows) => self.values(variant, rows)?,
             Op::Filter(conditions) => {
                 let mut flow = self.flow(&rel.inputs[0], clock)?;

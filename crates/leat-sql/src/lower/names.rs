@@ -1,8 +1,9 @@
 //! The names under which operators keep their state.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
-use leat_engine::graph::{Graph, Node, Operator, Stream};
+use leat_engine::graph::{Graph, LookUp, Node, Operator, Stream};
 
 use super::Input;
 use crate::algebra::expr::{digest, unique_names};
@@ -32,10 +33,20 @@ pub(super) fn of_state(
 
 /// The graph, in which operators that would share a name are told apart by all that leads to them.
 /// So state never passes from one to the other when statements change places.
-pub(super) fn finish(mut nodes: Vec<Node>) -> Graph {
+pub(super) fn finish(mut nodes: Vec<Node>, state_ttl: Option<Duration>) -> Graph {
     let keeps_state = |node: &Node| {
-        !matches!(node.operator, Operator::Calculate(_) | Operator::Unnest(_) | Operator::Union | Operator::Write(_))
+        !matches!(
+            node.operator,
+            Operator::Calculate(_)
+                | Operator::Unnest(_)
+                | Operator::Union
+                | Operator::Write(_)
+                | Operator::LookUp(LookUp::Latest(_))
+        )
     };
+    for node in nodes.iter_mut().filter(|node| state_ttl.is_some() && node.operator.can_expire()) {
+        node.name += " with TTL";
+    }
     let mut counts = HashMap::<String, usize>::new();
     nodes.iter().for_each(|node| *counts.entry(node.name.clone()).or_default() += 1);
     let mut lineages: Vec<String> = Vec::new();
@@ -51,6 +62,7 @@ pub(super) fn finish(mut nodes: Vec<Node>) -> Graph {
     let names = unique_names(names, |name, nth| format!("{name} ({})", nth + 2));
     nodes.iter_mut().filter(|node| keeps_state(node)).zip(names).for_each(|(node, name)| node.name = name);
     let mut graph = Graph::default();
+    graph.state_ttl = state_ttl;
     nodes.into_iter().for_each(|node| _ = graph.add(node));
     graph
 }

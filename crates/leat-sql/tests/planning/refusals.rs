@@ -36,7 +36,8 @@ fn unknown_names_suggest_the_nearest() {
 #[test]
 fn clauses_that_would_be_ignored_are_refused() {
     check(
-        "SELECT * FROM bid JOIN ^labels FOR SYSTEM_TIME AS OF pt ON id = auction => FOR SYSTEM_TIME AS OF is not supported
+        "SELECT * FROM ^labels FOR SYSTEM_TIME AS OF PROCTIME() => right side of a JOIN
+         SELECT * FROM bid FULL JOIN ^labels FOR SYSTEM_TIME AS OF pt ON id = auction => JOIN or LEFT JOIN
          SELECT * FROM ^past TABLESAMPLE BERNOULLI (10) => TABLESAMPLE
          SELECT * FROM past ^/*+ OPTIONS('path' = 'other') */ => the hint OPTIONS
          SELECT ^LAG(id) IGNORE NULLS OVER (ORDER BY ts) FROM past => IGNORE NULLS
@@ -50,7 +51,6 @@ fn clauses_that_would_be_ignored_are_refused() {
          SELECT * FROM past JOIN ^labels => needs ON or USING
          SELECT ^SUM(id) OVER (ORDER BY ts ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING) FROM past => CURRENT ROW
          ^WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r => RECURSIVE
-         SET 'table.exec.state.ttl' = ^'1 h' => TTL
          SET ^'table.exec.sink.not-null-enforcer' = 'DROP' => not supported",
     );
 }
@@ -117,5 +117,18 @@ fn deep_nesting_is_an_error() {
         format!("SELECT 1 FROM past{}", ", past".repeat(deep)),
     ] {
         assert!(refusal(&query).contains("nested"), "{}", &query[..30]);
+    }
+}
+
+#[test]
+fn a_look_up_needs_keys_and_an_append_only_stream() {
+    for (query, cause) in [
+        ("bid JOIN labels FOR SYSTEM_TIME AS OF pt ON id > auction", "needs an equality with a column of `labels`"),
+        ("bid JOIN labels FOR SYSTEM_TIME AS OF ts ON id = auction", "each column of its PRIMARY KEY"),
+        ("bid JOIN labels FOR SYSTEM_TIME AS OF price ON id = auction", "a timestamp of the join's left side"),
+        ("changes c JOIN labels FOR SYSTEM_TIME AS OF PROCTIME() l ON l.id = c.id", "this one updates"),
+    ] {
+        let message = refusal(&format!("SELECT label FROM {query}"));
+        assert!(message.contains(cause), "{message}");
     }
 }

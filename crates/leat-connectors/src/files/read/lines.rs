@@ -142,7 +142,9 @@ impl Chunk for Block {
         let len = rows.offsets.len();
         let mut all = file.batch(&rows.columns, len)?.weighted(rows.weights.unwrap_or_default());
         all.origins = Some(Origins { records, offsets: rows.offsets.into() });
-        let batch_len = len.div_ceil(len.div_ceil(BATCH_ROWS).max(1)).max(1);
+        // A changelog stays in one batch, so that the two halves of an update are never seen apart.
+        let parts = if all.weights.is_some() { 1 } else { len.div_ceil(BATCH_ROWS).max(1) };
+        let batch_len = len.div_ceil(parts).max(1);
         let batches = (0..len).step_by(batch_len).map(|start| all.slice(start, batch_len.min(len - start))).collect();
         Ok(Decoded { batches, rejects })
     }
