@@ -133,6 +133,10 @@ impl SinkWriter for Lines {
         }))
     }
 
+    fn held_bytes(&self) -> usize {
+        self.text.lock().len()
+    }
+
     fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>> {
         let mut text = std::mem::take(&mut *self.text.lock());
         if !text.is_empty() || end == EpochEnd::Finishes {

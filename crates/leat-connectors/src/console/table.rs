@@ -64,6 +64,10 @@ impl SinkWriter for TableWriter {
         }))
     }
 
+    fn held_bytes(&self) -> usize {
+        self.table.lock().text.len()
+    }
+
     fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>> {
         let mut table = self.table.lock();
         let is_last = end != EpochEnd::Continues;
