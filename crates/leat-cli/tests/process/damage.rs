@@ -40,7 +40,10 @@ impl History {
             let before = paths(&sandbox, &format!("{STATE}/snapshots"));
             sandbox.append("in/a.json", keyed_lines(round * 300..(round + 1) * 300));
             sandbox.ok(&catch_up());
-            let mut new: Vec<_> = paths(&sandbox, &format!("{STATE}/snapshots")).into_iter().filter(|file| !before.contains(file)).collect();
+            let mut new: Vec<_> = paths(&sandbox, &format!("{STATE}/snapshots"))
+                .into_iter()
+                .filter(|file| !before.contains(file))
+                .collect();
             new.sort_by_key(|file| (is_manifest(file), fs::metadata(file).unwrap().len()));
             added.push(new);
         }

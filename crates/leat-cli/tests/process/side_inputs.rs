@@ -6,14 +6,17 @@ use crate::harness::sql::*;
 use crate::harness::*;
 use crate::spilling::TIGHT;
 
-const LATEST: &str = "SELECT e.v, s.label FROM events e LEFT JOIN side FOR SYSTEM_TIME AS OF PROCTIME() s ON s.id = e.v";
+const LATEST: &str =
+    "SELECT e.v, s.label FROM events e LEFT JOIN side FOR SYSTEM_TIME AS OF PROCTIME() s ON s.id = e.v";
 const AS_OF: &str = "SELECT e.k, s.label FROM events e LEFT JOIN side FOR SYSTEM_TIME AS OF e.ts AS s ON s.id = e.v";
 const KEYED: &str = ", PRIMARY KEY (id) NOT ENFORCED";
 
 /// A job over `events` and `side`, which is read from the folder of that name.
 fn sandbox(events: &str, (key, format, options): (&str, &str, &str), query: &str) -> Sandbox {
     let with = files("side", format, options);
-    let side = format!("CREATE TABLE side (id INT, label STRING, since TIMESTAMP(3), WATERMARK FOR since AS since{key}) {with};");
+    let side = format!(
+        "CREATE TABLE side (id INT, label STRING, since TIMESTAMP(3), WATERMARK FOR since AS since{key}) {with};"
+    );
     let sandbox = Sandbox::new(&format!("{side}\n{}", job(events, query)));
     std::fs::create_dir(sandbox.path("side")).unwrap();
     sandbox
@@ -28,7 +31,13 @@ fn rows(ids: Range<i64>, label: &str) -> String {
 }
 
 fn change(before: Option<String>, after: Option<String>) -> String {
-    let op = if before.is_none() { "c" } else if after.is_none() { "d" } else { "u" };
+    let op = if before.is_none() {
+        "c"
+    } else if after.is_none() {
+        "d"
+    } else {
+        "u"
+    };
     let [before, after] = [before, after].map(|row| row.unwrap_or("null".into()));
     format!("{{\"op\":\"{op}\",\"before\":{before},\"after\":{after}}}\n")
 }
@@ -97,7 +106,11 @@ fn each_row_finds_the_version_of_its_time() {
         let asked = [("a", 1, 9), ("b", 1, 10), ("c", 1, 19), ("d", 1, 20), ("e", 2, 25), ("f", 1, 30), ("g", 1, 99)];
         sandbox.write("in/a.json", lines(&asked));
         sandbox.ok("run job.sql");
-        assert_eq!(sandbox.rows("out"), ["a null", "b first", "c first", "d second", "e null", "f null", "g third"], "{mode}");
+        assert_eq!(
+            sandbox.rows("out"),
+            ["a null", "b first", "c first", "d second", "e null", "f null", "g third"],
+            "{mode}"
+        );
     }
 }
 
@@ -121,7 +134,11 @@ fn a_new_run_reads_only_what_was_added_and_everything_if_more_has_changed() {
         let again = |expected: [&str; 2], read: u64| {
             ["out", "local"].iter().for_each(|folder| _ = std::fs::remove_dir_all(sandbox.path(folder)));
             sandbox.ok(&format!("run job.sql --new-run {TIGHT}"));
-            assert_eq!((sandbox.rows("out"), side_rows_read(&sandbox)), (expected.map(String::from).into(), read), "{follow}");
+            assert_eq!(
+                (sandbox.rows("out"), side_rows_read(&sandbox)),
+                (expected.map(String::from).into(), read),
+                "{follow}"
+            );
         };
         sandbox.write("in/a.json", asking_for([0, 4999]));
         sandbox.write("side/a.json", rows(0..5000, "old"));
@@ -130,7 +147,10 @@ fn a_new_run_reads_only_what_was_added_and_everything_if_more_has_changed() {
         sandbox.append(if follow.is_empty() { "side/b.json" } else { "side/a.json" }, rows(0..50, "new"));
         again(["0 new", "4999 old"], 50);
         sandbox.write("side/a.json", rows(0..5000, "two"));
-        again(if follow.is_empty() { ["0 new", "4999 two"] } else { ["0 two", "4999 two"] }, if follow.is_empty() { 5050 } else { 5000 });
+        again(
+            if follow.is_empty() { ["0 new", "4999 two"] } else { ["0 two", "4999 two"] },
+            if follow.is_empty() { 5050 } else { 5000 },
+        );
     }
 }
 

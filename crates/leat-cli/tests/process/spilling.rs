@@ -116,7 +116,8 @@ fn with_ttl(ttl: &str, query: &str) -> Sandbox {
 
 #[test]
 fn state_is_kept_for_its_time_to_live_and_no_longer() {
-    let first = "SELECT k, v FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY v) AS n FROM events) WHERE n = 1";
+    let first =
+        "SELECT k, v FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY k ORDER BY v) AS n FROM events) WHERE n = 1";
     let joined = "SELECT a.v AS x, b.v AS y FROM events a JOIN events b ON a.k = b.k AND a.v < b.v";
     let cases: [(&str, &[&str], &[&str]); 3] = [
         (SUMS, &["+a 1", "-a 1", "+a 3"], &["+a 1", "+a 2"]),

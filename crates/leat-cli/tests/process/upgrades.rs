@@ -10,7 +10,11 @@ const COUNTS: &str = "SELECT k, COUNT(*) AS total FROM events GROUP BY k";
 /// The names that `explain` lists with this fate.
 fn fated(sandbox: &Sandbox, fate: &str) -> Vec<String> {
     let explained = sandbox.ok("explain job.sql").stdout;
-    explained.lines().filter_map(|line| line.strip_prefix(&format!("  {fate} "))).map(|name| name.trim().to_owned()).collect()
+    explained
+        .lines()
+        .filter_map(|line| line.strip_prefix(&format!("  {fate} ")))
+        .map(|name| name.trim().to_owned())
+        .collect()
 }
 
 fn upgrade_dropping(sandbox: &Sandbox, name: &str) {
@@ -53,7 +57,8 @@ fn state_is_lost_only_by_name_and_does_not_come_back() {
 #[test]
 fn runs_stored_in_every_released_format_go_on() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let versions: Vec<_> = std::fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    let versions: Vec<_> =
+        std::fs::read_dir(&fixtures).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     assert!(!versions.is_empty());
     for fixture in versions {
         let (resumed, fresh) = (Sandbox::new(""), Sandbox::new(""));

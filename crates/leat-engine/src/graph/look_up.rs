@@ -30,7 +30,7 @@ pub enum LookUp {
     Latest(Join),
     /// With the version of the key's one row that was valid at the stream row's `time`. Both inputs
     /// are sharded by key. A version is valid from its own `time`, which may have a watermark even
-    /// though the second input updates; a retraction that no new row follows at once ends it at the
+    /// though the second input updates; a retraction that is not half of an update ends it at the
     /// retracted row's time. A stream row waits until that watermark has passed it.
     AsOf(Join),
 }

@@ -52,11 +52,13 @@ impl AsOf {
         );
         for (row, key) in keys.iter().enumerate() {
             let is_row = batch.weight(row) > 0;
-            if !is_row && row + 1 < batch.len() && batch.weight(row + 1) > 0 && keys.get(row + 1) == key {
-                continue;
-            }
             let (root, name) = (self.versions.root(key)?, version_name(times.get(row)));
             let cursor = self.versions.seek(root, &name)?;
+            // The first half of an update repeats the version that it replaces, which stays valid until the second.
+            let is_replaced = !is_row && row + 1 < batch.len() && batch.weight(row + 1) > 0 && keys.get(row + 1) == key;
+            if is_replaced && cursor.hit().is_some() {
+                continue;
+            }
             if cursor.hit().is_some() {
                 self.versions.delete(cursor);
             }
