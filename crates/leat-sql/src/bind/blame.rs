@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 
 use datafusion_common::Result;
-use sqlparser::ast::{Expr, Spanned, Value, Visit, VisitMut, visit_expressions, visit_expressions_mut};
+use sqlparser::ast::{Expr, Spanned, Value, Visit, VisitMut};
 
 use sqlparser::tokenizer::Span;
 
+use super::visit::{visit_expressions, visit_expressions_mut};
 use crate::error::{Locate, cause, place};
 
 /// The search plans at most about this many expression nodes.

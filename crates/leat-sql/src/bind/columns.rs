@@ -4,12 +4,10 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion_common::Result;
-use sqlparser::ast::{
-    AccessExpr, Expr, Ident, OrderByExpr, SelectItem, Value, WildcardAdditionalOptions, visit_expressions,
-    visit_expressions_mut,
-};
+use sqlparser::ast::{AccessExpr, Expr, Ident, OrderByExpr, SelectItem, Value, WildcardAdditionalOptions};
 
 use super::syntax::unsupported;
+use super::visit::{visit_expressions, visit_expressions_mut};
 
 /// Separates a column's name from a number that makes it unique for DataFusion.
 const NAME_END: char = '\0';

@@ -15,6 +15,7 @@ mod shells;
 mod syntax;
 mod using;
 mod versions;
+mod visit;
 mod windows;
 
 use std::collections::HashMap;

@@ -6,12 +6,13 @@ use arrow::datatypes::DataType;
 use datafusion_common::{DataFusionError, Result};
 use sqlparser::ast::{
     AccessExpr, Expr, FunctionArguments, Ident, ObjectName, Query, Select, Spanned, TableAlias, TableFactor,
-    TableVersion, VisitMut, VisitorMut, visit_expressions_mut,
+    TableVersion, VisitMut, VisitorMut,
 };
 use sqlparser::tokenizer::Span;
 
 use super::lateral::recognize_unnest;
 use super::syntax::{flow, outcome, unsupported};
+use super::visit::visit_expressions_mut;
 use super::{Binder, Bound, Named, versions};
 use crate::error::{Locate, invalid, refuse};
 use crate::script::NO_CATALOGS;
@@ -22,10 +23,11 @@ pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
     let visited = query.visit(&mut resolver);
     resolver.binder.scope.truncate(names);
     outcome(visited)?;
-    outcome(visit_expressions_mut(query, |expr| {
+    _ = visit_expressions_mut(query, |expr| {
         resolver.set_column_apart(expr);
         ControlFlow::Continue(())
-    }))
+    });
+    Ok(())
 }
 
 struct Resolver<'a, 'b> {

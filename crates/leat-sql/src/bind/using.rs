@@ -9,11 +9,10 @@ use std::ops::ControlFlow;
 use datafusion_common::Result;
 use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, when};
-use sqlparser::ast::{
-    self, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableFactor, TableWithJoins, visit_expressions,
-};
+use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableFactor, TableWithJoins};
 
 use super::relations::named;
+use super::visit::visit_expressions;
 use crate::error::invalid;
 
 /// The alias that marks a join for [`Merges`]. No script can spell it.
