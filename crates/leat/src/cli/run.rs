@@ -33,7 +33,7 @@ pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<im
     let outcome = std::thread::scope(|scope| {
         let (job, options, control) = (&job, &options, &control);
         scope.spawn(move || sender.send(job.run(options, control)));
-        let mut progress = Progress { job, bar: None };
+        let mut progress = Progress { job, bar: None, template: "" };
         loop {
             let received = result.recv_timeout(REFRESH);
             control.take_notices().iter().for_each(|notice| progress.tell(notice));
@@ -63,6 +63,7 @@ pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<im
 struct Progress<'a> {
     job: &'a Job,
     bar: Option<ProgressBar>,
+    template: &'static str,
 }
 
 impl Progress<'_> {
@@ -80,8 +81,17 @@ impl Progress<'_> {
             }
             (None, false) => ("{spinner} {msg}  {elapsed}", (0, 0)),
         };
-        let bar = self.bar.get_or_insert_with(|| ProgressBar::new(size).with_position(done));
-        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+        if std::mem::replace(&mut self.template, template) != template {
+            self.hide();
+        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+            let bar = ProgressBar::new(size).with_style(style).with_position(done);
+            // What was done before the bar appeared must not count towards the rate.
+            bar.tick();
+            bar.reset_eta();
+            bar
+        });
         bar.update(|state| {
             state.set_len(size);
             state.set_pos(done);
