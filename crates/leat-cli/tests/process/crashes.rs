@@ -10,6 +10,7 @@ use crate::workload::{BOUNDED, MANY_FILES, ONE_FILE, ORDERS, STATELESS, Workload
 
 const COMMIT_STEPS: [&str; 5] = ["cut", "staged", "stored", "committed", "published"];
 const ENDING_STEPS: [&str; 2] = ["ending", "ended"];
+const FIRST_INPUT: &str = "in/orders/0.json";
 /// A job that needs more starts than this makes no progress.
 const MAX_STARTS: usize = 200;
 
@@ -45,11 +46,15 @@ fn kill_at_each_step_of_the_commit(workload: &Workload) {
     }
 }
 
-/// With all input read and the windows open, the one commit that is left ends the run.
+/// The run has state and a little input left, and its one further commit ends it.
 fn kill_at_each_step_of_the_ending(workload: &Workload) {
     for step in ["started", "fetched"].iter().chain(&COMMIT_STEPS).chain(&ENDING_STEPS) {
         let sandbox = workload.sandbox();
+        let input = std::fs::read_to_string(sandbox.path(FIRST_INPUT)).unwrap();
+        let (most, last_line) = input.split_at(input.trim_end().rfind('\n').unwrap() + 1);
+        sandbox.write(FIRST_INPUT, most);
         sandbox.ok(CATCH_UP);
+        sandbox.append(FIRST_INPUT, last_line);
         sandbox.kill_at(step, "run job.sql --commit-interval 1h --threads 3").killed();
         sandbox.ok("run job.sql --threads 1");
         workload.assert_exact(&sandbox);
