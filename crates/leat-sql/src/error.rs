@@ -9,6 +9,8 @@ use sqlparser::tokenizer::Span;
 /// The most characters of a line that are shown on either side of the caret.
 const EXCERPT_REACH: usize = 100;
 
+pub(crate) const NOT_A_CONDITION: &str = "a condition must be BOOLEAN";
+
 /// An error whose place is not known yet.
 pub(crate) fn invalid(cause: impl ToString) -> DataFusionError {
     DataFusionError::Plan(cause.to_string())
@@ -60,7 +62,15 @@ pub(crate) fn place(error: &DataFusionError) -> Option<(u64, u64)> {
 /// What went wrong, without DataFusion's layers around it.
 pub(crate) fn cause(error: &DataFusionError) -> String {
     match error {
+        // For this one fault, DataFusion's summary is clearer than its message.
+        DataFusionError::Diagnostic(summary, _) if summary.message.contains("must appear in GROUP BY") => {
+            summary.message.replacen('\'', "`", 2)
+        }
         DataFusionError::Diagnostic(_, inner) | DataFusionError::Context(_, inner) => cause(inner),
+        DataFusionError::Plan(message) if message.contains("non-boolean predicate") => NOT_A_CONDITION.to_owned(),
+        DataFusionError::Plan(message) if message.starts_with("HAVING clause references") => {
+            "HAVING needs a GROUP BY or an aggregate function".to_owned()
+        }
         DataFusionError::Collection(errors) if !errors.is_empty() => cause(&errors[0]),
         DataFusionError::SchemaError(fault, _) => match fault.as_ref() {
             SchemaError::FieldNotFound { field, valid_fields } => {

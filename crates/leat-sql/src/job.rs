@@ -132,7 +132,9 @@ impl Job<'_> {
                 return Err(refuse(name.span, cause));
             }
             let value = self.binder.constant(value).at(name.span)?;
-            values[index] = lit(value.cast_to(fields[index].data_type()).at(name.span)?);
+            // A partition's value is often written as in its folder's name.
+            let is_text = value.data_type().is_string();
+            values[index] = lit(if is_text { value.cast_to(fields[index].data_type()).at(name.span)? } else { value });
         }
         if insert.columns.is_empty() {
             filled = (0..fields.len()).filter(|index| !fixed.contains(index)).collect();
@@ -142,9 +144,8 @@ impl Job<'_> {
         if rows.width() != filled.len() {
             let expected = filled.iter().map(|&index| names[index]).collect::<Vec<_>>().join(", ");
             return Err(invalid(format!(
-                "the query gives {} columns, but {} are written: {expected}",
-                rows.width(),
-                filled.len()
+                "expected a value for each of ({expected}), but the query gives {}",
+                rows.width()
             )));
         }
         filled.iter().enumerate().for_each(|(from, &to)| values[to] = column(from));

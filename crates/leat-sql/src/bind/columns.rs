@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion_common::Result;
-use sqlparser::ast::{AccessExpr, Expr, Ident, OrderByExpr, SelectItem, Value, WildcardAdditionalOptions};
+use sqlparser::ast::{
+    AccessExpr, Expr, Ident, OrderByExpr, SelectItem, TableFactor, TableWithJoins, Value, WildcardAdditionalOptions,
+};
 
-use super::syntax::unsupported;
+use super::Binder;
+use super::syntax::{factors, unsupported};
 use super::visit::{visit_expressions, visit_expressions_mut};
 
 /// Separates a column's name from a number that makes it unique for DataFusion.
@@ -27,7 +30,7 @@ pub(super) fn name(items: &mut [SelectItem]) -> Result<()> {
             SelectItem::ExprWithAlias { expr, alias } => (expr, alias.clone(), false),
             SelectItem::UnnamedExpr(expr) => {
                 let own = own_name(expr).cloned();
-                (expr, own.unwrap_or_else(|| Ident::new(format!("EXPR${index}"))), has_wildcard)
+                (expr, own.unwrap_or_else(|| Ident::new(unnamed(index))), has_wildcard)
             }
             SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
                 unsupported(*options != WildcardAdditionalOptions::default(), "an option after *")?;
@@ -41,6 +44,35 @@ pub(super) fn name(items: &mut [SelectItem]) -> Result<()> {
         *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(Value::Null)), alias };
     }
     Ok(())
+}
+
+/// The name of a column that the query does not name.
+pub(super) fn unnamed(index: usize) -> String {
+    format!("EXPR${index}")
+}
+
+/// Sets apart each named column that a `*` of the same list gives too.
+pub(super) fn set_apart_from_wildcards(binder: &Binder, items: &mut [SelectItem], from: &[TableWithJoins]) {
+    let is_starred = |table: &Ident| {
+        items.iter().any(|item| match item {
+            SelectItem::QualifiedWildcard(name, _) => name.to_string() == format!("{table}.*"),
+            other => matches!(other, SelectItem::Wildcard(_)),
+        })
+    };
+    let starred = from.iter().flat_map(factors).filter_map(|factor| match factor {
+        TableFactor::Table { name, alias: Some(alias), .. } if is_starred(&alias.name) => {
+            binder.leaf(&name.to_string()).ok()
+        }
+        _ => None,
+    });
+    let taken: HashSet<_> = starred.flat_map(|leaf| &leaf.names).collect();
+    for (index, item) in items.iter_mut().enumerate() {
+        if let SelectItem::ExprWithAlias { alias, .. } = item
+            && taken.contains(&alias.value)
+        {
+            alias.value = format!("{}{NAME_END}{index}", alias.value);
+        }
+    }
 }
 
 /// DataFusion puts a column that only the sort needs beside the selected ones, where `t.a` would clash with

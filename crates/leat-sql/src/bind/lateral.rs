@@ -9,6 +9,7 @@ use sqlparser::ast::{
 };
 
 use super::Marker;
+use super::syntax::factors;
 
 use crate::algebra::element_type;
 use crate::error::Locate;
@@ -18,9 +19,7 @@ pub(super) fn join_to_left(from: &mut Vec<TableWithJoins>) {
     let is_lateral = |factor: &TableFactor| {
         matches!(factor, TableFactor::UNNEST { .. } | TableFactor::Derived { lateral: true, .. })
     };
-    let has_lateral = |table: &TableWithJoins| {
-        is_lateral(&table.relation) || table.joins.iter().any(|join| is_lateral(&join.relation))
-    };
+    let has_lateral = |table: &TableWithJoins| factors(table).any(is_lateral);
     let Some(last) = from.iter().rposition(has_lateral) else { return };
     for TableWithJoins { relation, joins } in from.drain(1..last + 1).collect::<Vec<_>>() {
         let cross = Join { relation, global: false, join_operator: JoinOperator::CrossJoin(JoinConstraint::None) };

@@ -28,13 +28,13 @@ use datafusion_common::{DFSchema, Result, ScalarValue};
 use datafusion_expr::planner::RelationPlanner;
 use datafusion_expr::{EmptyRelation, Expr, LogicalPlan, Projection};
 use datafusion_sql::planner::{PlannerContext, SqlToRel};
-use sqlparser::ast::{self, Ident, Query, Spanned};
+use sqlparser::ast::{self, Ident, Query, SetExpr, Spanned};
 use sqlparser::tokenizer::Span;
 
 pub(crate) use shells::{Callee, Marker};
 
 use crate::algebra::{Algebra, Rel, expr};
-use crate::catalog::Table;
+use crate::catalog::{Table, positions};
 use crate::convert::Converter;
 use crate::error::{invalid, refuse, unknown};
 use crate::scalar::Scalars;
@@ -54,11 +54,13 @@ impl Bound {
 
     /// With the names in `columns`, if there are any.
     pub fn renamed<'a>(self, columns: impl Iterator<Item = &'a Ident>) -> Result<Self> {
-        let names: Vec<_> = columns.map(|column| column.value.clone()).collect();
+        let columns: Vec<_> = columns.cloned().collect();
+        let names: Vec<_> = columns.iter().map(|column| column.value.clone()).collect();
+        positions(&columns, &names.iter().map(String::as_str).collect::<Vec<_>>())?;
         match names.len() {
             0 => Ok(self),
             count if count == self.names.len() => Ok(Self { names, ..self }),
-            count => Err(invalid(format!("{count} names are given to {} columns", self.names.len()))),
+            count => Err(invalid(format!("expected {} column names, found {count}", self.names.len()))),
         }
     }
 }
@@ -141,11 +143,15 @@ impl<'a> Binder<'a> {
     fn nested_query(&mut self, mut query: Query, ordered: bool) -> Result<Bound> {
         relations::resolve(self, &mut query)?;
         let order_by = query.order_by.as_ref().map_or(Span::empty(), Spanned::span);
+        let is_values = matches!(*query.body, SetExpr::Values(_));
         blame::plan(&query, |mut query| {
             syntax::normalize(self, &mut query)?;
             let plan = SqlToRel::new(self).sql_statement_to_plan(ast::Statement::Query(Box::new(query)))?;
             let names = plan.schema().fields().iter().map(|field| columns::given_name(field.name()));
-            let names = expr::unique_names(names, |name, nth| format!("{name}{nth}"));
+            let names = match is_values {
+                true => (0..names.len()).map(columns::unnamed).collect(),
+                false => expr::unique_names(names, |name, nth| format!("{name}{nth}")),
+            };
             Ok(Bound { rows: Converter::new(self, order_by).relation(&self.scalars().analyze(plan)?, ordered)?, names })
         })
     }

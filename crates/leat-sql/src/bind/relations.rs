@@ -97,7 +97,7 @@ impl Resolver<'_, '_> {
     }
 
     fn replace(&mut self, factor: &mut TableFactor) -> Result<()> {
-        let (bound, alias) = match factor {
+        let (mut bound, mut alias) = match factor {
             TableFactor::Table {
                 name,
                 alias,
@@ -142,11 +142,15 @@ impl Resolver<'_, '_> {
                 }
             }
             TableFactor::Derived { .. } | TableFactor::NestedJoin { .. } | TableFactor::UNNEST { .. } => return Ok(()),
-            TableFactor::MatchRecognize { .. } => return unsupported(true, "MATCH_RECOGNIZE"),
+
             TableFactor::Function { .. } => return unsupported(true, "LATERAL TABLE"),
             _ => return unsupported(true, "this kind of table expression"),
         };
-        self.tables.extend(alias.iter().map(|alias| alias.name.value.clone()));
+        if let Some(alias) = &mut alias {
+            let columns = std::mem::take(&mut alias.columns);
+            bound = bound.renamed(columns.iter().map(|column| &column.name)).at(alias.name.span)?;
+            self.tables.push(alias.name.value.clone());
+        }
         let row_columns = bound.fields().into_iter().filter(|field| matches!(field.data_type(), DataType::Struct(_)));
         self.row_columns.extend(row_columns.map(|field| field.name().clone()));
         // HAVING would take a column with no table for the select list's column of that name.

@@ -164,7 +164,13 @@ fn normalize_select(binder: &Binder, select: &mut Select) -> Result<()> {
     selection.iter_mut().try_for_each(row_in::respell)?;
     lateral::join_to_left(from);
     from.iter().try_for_each(check_joins)?;
-    columns::name(projection)
+    columns::name(projection)?;
+    columns::set_apart_from_wildcards(binder, projection, from);
+    Ok(())
+}
+
+pub(super) fn factors(table: &TableWithJoins) -> impl Iterator<Item = &TableFactor> {
+    std::iter::once(&table.relation).chain(table.joins.iter().map(|join| &join.relation))
 }
 
 fn check_joins(table: &TableWithJoins) -> Result<()> {
@@ -180,8 +186,7 @@ fn check_joins(table: &TableWithJoins) -> Result<()> {
             _ => return unsupported(true, "this kind of join").at(join.relation.span()),
         }
     }
-    let mut factors = std::iter::once(&table.relation).chain(table.joins.iter().map(|join| &join.relation));
-    factors.try_for_each(|factor| match factor {
+    factors(table).try_for_each(|factor| match factor {
         TableFactor::NestedJoin { table_with_joins, .. } => check_joins(table_with_joins),
         _ => Ok(()),
     })

@@ -11,7 +11,7 @@ use super::{Converter, null_of, span_of};
 use crate::algebra::expr::{column, columns};
 use crate::algebra::{Aggregation, At, Builtin, Rel, WindowKind};
 use crate::bind::{Callee, Marker};
-use crate::error::{Locate, invalid};
+use crate::error::{Locate, NOT_A_CONDITION, invalid};
 
 /// Each grouping set is an aggregate of its own.
 const MAX_GROUPING_SETS: usize = 64;
@@ -101,7 +101,7 @@ impl Converter<'_> {
             _ => Some(first),
         };
         if filter.as_ref().map(|filter| rows.type_of(filter)).transpose()?.is_some_and(|ty| ty != DataType::Boolean) {
-            return Err(invalid("the condition of FILTER must be BOOLEAN"));
+            return Err(invalid(NOT_A_CONDITION));
         }
         let distinct = distinct && !matches!(function, Function::Min | Function::Max);
         Ok(Aggregation { function, argument, filter, distinct, data_type: data_type.clone() })

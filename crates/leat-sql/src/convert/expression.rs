@@ -14,8 +14,7 @@ use super::{Converter, null_of};
 use crate::algebra::Rel;
 use crate::algebra::expr::{self, column, columns};
 use crate::bind::Marker;
-use crate::error::invalid;
-use crate::scalar::type_name;
+use crate::error::{NOT_A_CONDITION, invalid};
 
 /// `EXISTS`, or a comparison with `ANY` row of a subquery. `IN` and `ALL` are forms of the latter.
 struct Test<'a> {
@@ -106,7 +105,7 @@ impl Converter<'_> {
         match datafusion_expr::ExprSchemable::get_type(condition, schema)? {
             DataType::Boolean => self.plain(condition, schema),
             DataType::Null => Ok(lit(false)),
-            other => Err(invalid(format!("a condition must be BOOLEAN, not {}", type_name(&other)))),
+            _ => Err(invalid(NOT_A_CONDITION)),
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! One node does unless a condition guards another that can fail, or something costly is needed twice.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Schema};
 use datafusion_common::{DFSchema, Result};
@@ -114,12 +114,14 @@ pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
     if items.is_empty() { "()".to_owned() } else { items.join(", ") }
 }
 
-/// The costly parts that `next` computes for every row, and that occur more than once in `all`.
+/// The costly parts that `next` computes for every row, and that are in more than one of `all`.
+/// Within one expression, compiling shares them.
 #[allow(clippy::mutable_key_type, reason = "no expression is changed while it is a key")]
 fn repeated(next: &[Expr], all: &[&Expr]) -> Vec<Expr> {
     let mut counts = HashMap::<&Expr, usize>::new();
-    for part in all.iter().flat_map(|value| expr::nodes(value)).filter(|part| is_costly(part)) {
-        *counts.entry(part).or_default() += 1;
+    for value in all {
+        let parts: HashSet<_> = expr::nodes(value).filter(|part| is_costly(part)).collect();
+        parts.into_iter().for_each(|part| *counts.entry(part).or_default() += 1);
     }
     let count = |part: &Expr| if is_costly(part) { counts[part] } else { 0 };
     let mut found = Vec::new();

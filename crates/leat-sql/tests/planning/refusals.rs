@@ -81,9 +81,10 @@ fn wrong_types_are_pointed_out() {
         "SELECT id, ^SUM(label) FROM labels GROUP BY id => SUM cannot take (STRING)
          SELECT price FROM bid WHERE auction = 1 AND ^tags > 3 => ARRAY<STRING>
          SELECT price FROM bid WHERE ^price => BOOLEAN
-         SELECT ^price FROM bid GROUP BY auction => GROUP BY
+         SELECT ^price FROM bid GROUP BY auction => `bid.price` must appear in GROUP BY
          INSERT INTO ^counts SELECT auction, tags FROM bid => column `n`
-         INSERT INTO ^counts SELECT auction FROM bid => gives 1 columns
+         INSERT INTO ^counts SELECT auction FROM bid => each of (id, n), but the query gives 1
+         SELECT id FROM past WHERE (^id, amount) NOT IN (SELECT id, amount FROM past) => NOT IN with several
          SELECT * FROM bid, UNNEST(^price) => ARRAY or a MAP",
     );
 }

@@ -1,6 +1,6 @@
 //! What runs, and how often.
 
-use leat_engine::graph::{Emit, Graph, Grouping, JoinKind, Operator};
+use leat_engine::graph::{Emit, Graph, Grouping, JoinKind, Operator, Unnest};
 
 use crate::{all, field_names, graph, is_append_only};
 
@@ -144,4 +144,33 @@ fn order_by_sorts_only_where_it_can_be_seen() {
     let sort = all!(graph("SELECT id, amount FROM past ORDER BY 2 DESC LIMIT 5 OFFSET 2"), Rank).remove(0);
     assert_eq!((sort.offset, sort.last, sort.order[0].column, sort.order[0].nulls_first), (2, Some(7), 1, false));
     assert_eq!(all!(graph("SELECT * FROM bid ORDER BY price LIMIT 5"), Rank)[0].emit, Emit::Updating);
+}
+
+#[test]
+fn each_grouping_set_is_an_aggregate() {
+    let keys = |sets| -> Vec<_> {
+        let graph = graph(&format!("SELECT COUNT(*) FROM past GROUP BY {sets}"));
+        all!(graph, Aggregate).iter().map(|aggregate| aggregate.keys.len()).collect()
+    };
+    assert_eq!(keys("ROLLUP (id, amount)"), [0, 1, 2]);
+    assert_eq!(keys("ts, CUBE (id, amount)"), [1, 2, 2, 3]);
+    assert_eq!(keys("()"), [0]);
+}
+
+#[test]
+fn unnest_needs_no_join() {
+    let graph = graph("SELECT price, tag, n FROM bid LEFT JOIN UNNEST(tags) WITH ORDINALITY AS t (tag, n) ON TRUE");
+    assert_eq!(all!(graph, Unnest), [Unnest { column: 1, keeps_empty: true, numbered: true }]);
+    assert!(all!(graph, Join).is_empty());
+}
+
+#[test]
+fn correlated_subqueries_join_by_their_equalities() {
+    let joins = |condition| -> Vec<_> {
+        let graph = graph(&format!("SELECT id FROM past p WHERE {condition}"));
+        all!(graph, Join).iter().map(|join| (join.kind, join.sides[0].keys.len())).collect()
+    };
+    assert_eq!(joins("(id, amount) IN (SELECT id, 1 FROM labels)"), [(JoinKind::Semi, 2)]);
+    assert_eq!(joins("amount > 1 OR EXISTS (SELECT * FROM labels l WHERE l.id = p.id)"), [(JoinKind::Mark, 1)]);
+    assert_eq!(joins("0 = (SELECT COUNT(*) FROM labels l WHERE l.id = p.id)"), [(JoinKind::Left, 1)]);
 }

@@ -35,6 +35,8 @@ fn columns_are_named_as_in_flink() {
     let names = |query| field_names(graph(query).nodes().last().unwrap()).join(" ");
     assert_eq!(names("SELECT id, id + 1, id, p.amount FROM past p"), "id EXPR$1 id0 amount");
     assert_eq!(names("SELECT *, id FROM labels"), "id label id0");
+    assert_eq!(names("SELECT l.*, amount AS label FROM labels l, past"), "id label label0");
+    assert_eq!(names("VALUES (1, 2)"), "EXPR$0 EXPR$1");
     assert_eq!(names("SELECT * FROM past, labels"), "id amount ts id0 label");
     assert_eq!(names("SELECT * FROM (SELECT label, id FROM labels) FULL JOIN past USING (id)"), "id label amount ts");
 }
