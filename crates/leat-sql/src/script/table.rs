@@ -26,7 +26,7 @@ pub(crate) struct ColumnDefinition {
 pub(crate) enum ColumnKind {
     Physical { data_type: DataType, not_null: bool },
     Metadata { data_type: DataType, key: Ident },
-    Computed(Expr),
+    Computed(Box<Expr>),
 }
 
 /// Parses what follows `CREATE TABLE`.
@@ -81,7 +81,8 @@ fn element(parser: &mut Parser, table: &mut TableDefinition) -> Parsed<()> {
         return primary_key(parser, table, columns);
     }
     let name = parser.parse_identifier()?;
-    let kind = if eat(parser, "AS") { ColumnKind::Computed(parser.parse_expr()?) } else { stored(parser, &name)? };
+    let kind =
+        if eat(parser, "AS") { ColumnKind::Computed(Box::new(parser.parse_expr()?)) } else { stored(parser, &name)? };
     if starts_primary_key(parser)? {
         primary_key(parser, table, vec![name.clone()])?;
     }
