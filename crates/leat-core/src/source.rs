@@ -22,6 +22,17 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Whether no split is ever added, so that the source ends once all its splits have.
+    fn has_fixed_splits(&self) -> bool {
+        self.poll_interval().is_none()
+    }
+
+    /// Called at each cut, while no split is being read. What it returns is called once all that
+    /// has been claimed so far is committed.
+    fn cut(&self) -> Option<Box<dyn FnOnce() + Send>> {
+        None
+    }
+
     /// Whether rows can have negative weights. Such splits are read one after another, so that a
     /// retraction follows the row that it retracts.
     fn is_changelog(&self) -> bool {

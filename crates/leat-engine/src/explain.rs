@@ -30,7 +30,9 @@ pub fn explain(graph: &Graph) -> Result<String> {
         let mut stack: Vec<_> = graph.consumers(stage.head).rev().map(|consumer| (consumer, 1)).collect();
         while let Some(((node, port), depth)) = stack.pop() {
             let indent = "  ".repeat(depth);
-            if let (Some(target), Some(needs)) = (stage_of(node), operators::needs(graph, node, port)?) {
+            if port >= graph.nodes()[node].senders().len() {
+                continue;
+            } else if let (Some(target), Some(needs)) = (stage_of(node), operators::needs(graph, node, port)?) {
                 let how = if needs.combiner.is_some() { "combine and send" } else { "send" };
                 let keys = names(graph.input(node, port), needs.keys.into_iter());
                 let keys = if keys.is_empty() { keys } else { format!(", by {keys}") };

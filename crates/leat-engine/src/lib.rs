@@ -12,8 +12,10 @@ mod worker;
 pub use explain::explain;
 pub use leat_protocol::{Request, RunStatus};
 pub use leat_state::log::Store;
+pub use operators::{Clock, KeyedStore, Scope, StateId, Timer};
 pub use runs::{
     Admin, Control, Ending, Notice, Outcome, Publisher, Restored, RunOptions, RunSummary, State, Status, TaskStatus,
     Upgrade, run,
 };
+pub use runs::{Errand, Pairs, Reply, StateRead, Visit};
 pub use worker::{Activity, Totals};

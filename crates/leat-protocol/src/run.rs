@@ -63,6 +63,9 @@ pub struct JobShape {
     pub fingerprint: String,
     /// The names of its sources' positions and its operators' state.
     pub states: BTreeSet<String>,
+    /// For each of those that Rust code keeps, a description of each thing that it stores.
+    #[serde(default)]
+    pub types: BTreeMap<String, BTreeMap<String, String>>,
     /// Whether it keeps tables that a later run could start from.
     pub has_side_tables: bool,
     /// A hash of the versions of its input.

@@ -100,7 +100,7 @@ impl Job {
 
     /// Opens its run in a state folder, to look at it or steer it.
     pub fn admin(&self, state: &State) -> Result<Admin> {
-        admin(state)
+        Ok(admin(state)?.with_graph(self.graph.clone()))
     }
 
     /// Runs it until it finishes, catches up, is suspended or fails.

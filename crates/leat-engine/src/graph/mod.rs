@@ -6,6 +6,7 @@
 //! is not they wait for the end of input.
 
 mod aggregate;
+mod code;
 mod join;
 mod look_up;
 mod rank;
@@ -19,6 +20,7 @@ use arrow::datatypes::SchemaRef;
 use leat_core::Sink;
 
 pub use aggregate::{Aggregate, Call, Frame, Function, Grouping, Over};
+pub use code::{Fold, Merge, Process, Processor, StoredTypes, Transform};
 pub use join::{Condition, Join, JoinKind, JoinSide};
 pub use look_up::{LookUp, SideTable};
 pub use rank::{Emit, Rank, Ranking, SortKey};
@@ -34,6 +36,10 @@ pub struct Graph {
     /// How long state that no watermark frees is kept after it was last written. It changes what operators
     /// store, so it must be part of the names of the nodes for which [`expires`](Self::expires) is true.
     pub state_ttl: Option<Duration>,
+    /// Whether commits happen only when a [`Process`] asks.
+    pub manual_commits: bool,
+    /// What its Rust code stores.
+    pub stored_types: Option<StoredTypes>,
 }
 
 /// The index of a node in its graph.
@@ -79,6 +85,12 @@ pub enum Operator {
     LookUp(LookUp),
     /// Orders, numbers and limits the rows of each partition.
     Rank(Rank),
+    /// Runs stateless Rust code.
+    Transform(Arc<dyn Transform>),
+    /// Merges Rust accumulators over windows.
+    Fold(Fold),
+    /// Runs Rust code with state and timers.
+    Process(Process),
     /// Writes to a sink.
     Write(Arc<dyn Sink>),
 }
@@ -153,7 +165,7 @@ impl Graph {
         let mut is_side = vec![false; self.nodes.len()];
         for (id, node) in self.nodes.iter().enumerate().rev() {
             for (port, &input) in node.inputs.iter().enumerate() {
-                is_side[input] |= is_side[id] || (port == 1 && matches!(node.operator, Operator::LookUp(_)));
+                is_side[input] |= is_side[id] || port >= node.stream_inputs().len();
             }
         }
         is_side
@@ -186,6 +198,21 @@ impl Operator {
             Self::Over(_) | Self::Join(_) => true,
             _ => false,
         }
+    }
+}
+
+impl Node {
+    /// The inputs whose rows it takes as they come. Any others are side inputs.
+    pub fn stream_inputs(&self) -> &[NodeId] {
+        match self.operator {
+            Operator::LookUp(_) | Operator::Process(_) => &self.inputs[..1],
+            _ => &self.inputs,
+        }
+    }
+
+    /// The inputs that send it their rows and watermarks, if it is stateful.
+    pub(crate) fn senders(&self) -> &[NodeId] {
+        if matches!(self.operator, Operator::Process(_)) { self.stream_inputs() } else { &self.inputs }
     }
 }
 

@@ -5,6 +5,7 @@ mod columns;
 mod counted;
 mod join;
 mod look_up;
+mod process;
 mod rank;
 pub(crate) mod stateless;
 mod touched;
@@ -16,6 +17,8 @@ use leat_state::tables::{Expiry, Tables};
 pub(crate) use aggregate::{Combiner, Partials};
 pub(crate) use columns::Columns;
 pub(crate) use look_up::{Found, Matcher};
+pub use process::{Clock, KeyedStore, Scope, StateId, Timer};
+pub(crate) use process::{Host, Runner};
 use touched::Touched;
 
 use crate::graph::{Emit, Graph, Grouping, LookUp, NodeId, Operator, Windows};
@@ -53,6 +56,16 @@ pub(crate) trait Keyed: Tables + Send {
     /// between two calls, so all that is left to do must be in the state.
     fn fire(&mut self, watermarks: &[i64], out: Out<'_>) -> Result<bool>;
 
+    /// Whether its watermark must stay where it is, though it has no work due.
+    fn holds_watermark(&self) -> bool {
+        false
+    }
+
+    /// Its state, if Rust code keeps it.
+    fn store(&mut self) -> Option<&mut KeyedStore> {
+        None
+    }
+
     /// Drops about a batch of the state that has outlived its time to live, and returns whether more has.
     fn expire(&mut self, _now: i64, _out: Out<'_>) -> Result<bool> {
         Ok(false)
@@ -81,6 +94,8 @@ pub(crate) struct Needs {
     pub time: Option<usize>,
     /// Whether it can take a row that is behind that column's watermark.
     pub takes_late_rows: bool,
+    /// Whether rows keep their origins, so that a fault can name its record.
+    pub keeps_origins: bool,
     /// If given, a row is late only once the first of its windows has closed.
     pub windows: Option<Windows>,
     pub combiner: Option<Combiner>,
@@ -94,6 +109,8 @@ pub(crate) fn needs(graph: &Graph, node: NodeId, port: usize) -> Result<Option<N
         Operator::Over(spec) => aggregate::over::needs(spec),
         Operator::Join(spec) => join::needs(spec, port, [graph.input(node, 0), graph.input(node, 1)]),
         Operator::Rank(spec) => rank::needs(spec),
+        Operator::Fold(spec) => aggregate::needs_of_fold(spec),
+        Operator::Process(spec) => process::needs(spec),
         Operator::SideTable(spec) => Needs { keys: spec.keys.clone(), ..Needs::default() },
         Operator::LookUp(LookUp::AsOf(spec)) => {
             let (keys, time) = (spec.sides[port].keys.clone(), spec.sides[port].time);
@@ -113,6 +130,7 @@ pub(crate) fn build(graph: &Graph, node: NodeId) -> Result<Box<dyn Keyed>> {
         Operator::Over(spec) => Box::new(aggregate::over::Frames::new(spec, input, output, expiry())?),
         Operator::Join(spec) => Box::new(join::Joiner::new(spec, [input, graph.input(node, 1)], output, &expiry)),
         Operator::Rank(spec) => Box::new(rank::Ranker::new(spec, input, output, expiry())),
+        Operator::Fold(spec) => aggregate::build_fold(spec, &graph.nodes()[node].name, input, output),
         Operator::SideTable(spec) => Box::new(look_up::Table::new(spec, input)),
         Operator::LookUp(LookUp::AsOf(spec)) => {
             Box::new(look_up::AsOf::new(spec, [input, graph.input(node, 1)], output))
@@ -134,6 +152,8 @@ pub(crate) fn state_grows(graph: &Graph, node: NodeId) -> bool {
         Operator::Join(spec) => {
             !(0..2).all(|side| join::expires(spec, side, [graph.input(node, 0), graph.input(node, 1)]))
         }
+        Operator::Fold(spec) => !timed(aggregate::needs_of_fold(spec).time),
+        Operator::Process(spec) => !spec.waits,
         Operator::Over(_) | Operator::SideTable(_) | Operator::LookUp(_) => true,
         _ => false,
     }

@@ -14,7 +14,9 @@ use crate::graph::Graph;
 /// The current run of a state folder.
 pub struct Admin {
     ledger: Ledger,
-    outbox: Outbox<'static>,
+    /// The job, if it is at hand.
+    graph: Option<Graph>,
+    publisher: Publisher,
 }
 
 /// A run as of its last commit.
@@ -97,7 +99,17 @@ fn unfinished_run(view: &View) -> Result<Run> {
 impl Admin {
     /// Opens a state folder that a job has run in.
     pub fn open(state: &State, publisher: Publisher) -> Result<Self> {
-        Ok(Self { ledger: Ledger::open(state)?, outbox: Outbox { graph: None, fallback: publisher } })
+        Ok(Self { ledger: Ledger::open(state)?, graph: None, publisher })
+    }
+
+    /// Publishes through this job's own sinks, which may be of kinds that the publisher does not know.
+    #[must_use]
+    pub fn with_graph(self, graph: Graph) -> Self {
+        Self { graph: Some(graph), ..self }
+    }
+
+    fn outbox(&self) -> Outbox<'_> {
+        Outbox { graph: self.graph.as_ref(), fallback: self.publisher }
     }
 
     /// The run as it stands.
@@ -168,7 +180,7 @@ impl Admin {
         while asked.is_some() && self.ledger.live_owner(&run_of(&self.ledger.view()?)?)? == asked {
             std::thread::sleep(POLL / 4);
         }
-        self.ledger.settle(&self.outbox)?;
+        self.ledger.settle(&self.outbox())?;
         self.status()
     }
 
@@ -178,7 +190,7 @@ impl Admin {
             RunStatus::Cancelled => Ok(Vec::new()),
             _ => view.take_over(&unfinished_run(view)?.stopped(RunStatus::Cancelled, None)),
         })?;
-        self.ledger.settle(&self.outbox)?;
+        self.ledger.settle(&self.outbox())?;
         self.status()
     }
 }

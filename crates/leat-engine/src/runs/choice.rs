@@ -58,6 +58,7 @@ pub(super) fn take_run<'l>(
             (Decision::Refuse(refusal), _) => return Err(Error::invalid(refusal)),
             (Decision::Report, Some(run)) => return leave(Ending::AlreadyFinished, run),
             (Decision::Resume, Some(run)) => {
+                graph.stored_types.iter().try_for_each(|types| types.check_against(&run.job.types))?;
                 let owner = ledger.live_owner(run)?.filter(|_| run.job.fingerprint == intent.job.fingerprint);
                 let is_suspended = stood_by && run.request == Some(Request::Suspend);
                 if is_suspended || (owner.is_some() && control.requested() == Some(Request::Suspend)) {
@@ -139,7 +140,8 @@ pub(super) fn shape(graph: &Graph) -> Result<JobShape> {
     let parts = nodes.iter().flat_map(|node| [node.name.clone(), node.detail.clone(), format!("{:?}", node.inputs)]);
     let fingerprint = digest(parts.chain(graph.state_ttl.map(|time| time.as_millis().to_string())));
     let has_side_tables = nodes.iter().any(|node| matches!(node.operator, Operator::SideTable(_)));
-    Ok(JobShape { fingerprint, states, has_side_tables, ..JobShape::default() })
+    let types = graph.stored_types.as_ref().map(|types| types.descriptions.clone()).unwrap_or_default();
+    Ok(JobShape { fingerprint, states, types, has_side_tables, ..JobShape::default() })
 }
 
 pub(super) fn output_version(graph: &Graph, run: &str) -> Result<String> {

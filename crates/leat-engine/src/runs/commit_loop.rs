@@ -9,6 +9,7 @@ use leat_state::disk::Disk;
 use leat_state::log::{Commit, Receipt, TaskCut};
 use leat_state::tables::Flush;
 
+use super::errands::{self, Sequels, StateRead};
 use super::journal::{Epoch, Journal};
 use super::keeper::{Chore, Keeper};
 use super::ledger::{Progress, TaskProgress};
@@ -38,7 +39,7 @@ pub(super) struct Parts<'a> {
 }
 
 pub(super) struct CommitLoop<'a, 'j> {
-    parts: Parts<'a>,
+    pub parts: Parts<'a>,
     /// Absent for a job that keeps no state: its output is published as it is cut.
     journal: Option<&'a mut Journal<'j>>,
     keeper: Keeper,
@@ -49,6 +50,8 @@ pub(super) struct CommitLoop<'a, 'j> {
     is_busy: bool,
     /// Whether an epoch has finished the run, after which the sinks are not cut again.
     has_ended: bool,
+    /// The reads that wait for the next commit.
+    pub reads: Vec<StateRead>,
     pub first_rejects: Vec<Reject>,
 }
 
@@ -62,6 +65,7 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
             last_snapshot: Instant::now(),
             is_busy: false,
             has_ended: false,
+            reads: Vec::new(),
             first_rejects: Vec::new(),
         }
     }
@@ -70,20 +74,29 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
         let interval = self.parts.options.commit_interval;
         let (mut next_commit, mut next_poll) = (Instant::now() + interval, Instant::now());
         loop {
-            if next_poll <= Instant::now() {
+            let requested = self.parts.control.requested();
+            self.run_errands(worker)?;
+            if next_poll <= Instant::now() || requested.is_some() {
                 next_poll = Instant::now() + POLL;
+                worker.wake_processors();
                 self.record_snapshot(false)?;
                 let recorded = self.journal.as_ref().map(|journal| journal.request()).transpose()?.flatten();
-                match self.parts.control.requested().or(recorded) {
-                    Some(Request::Suspend) => return self.stop(worker, Ending::Suspended),
+                match requested.or(recorded) {
+                    Some(Request::Suspend) => return self.suspend(worker),
                     Some(Request::Drain) => worker.drain(),
                     None => {}
+                }
+            }
+            if self.parts.graph.manual_commits {
+                match self.commit_on_demand(worker, worker.wait(next_poll)?)? {
+                    Some(ending) => return Ok(ending),
+                    None => continue,
                 }
             }
             match worker.wait(next_commit.min(next_poll))? {
                 Some(Halt::Finished) => return self.stop(worker, Ending::Finished),
                 Some(Halt::CaughtUp) => return self.stop(worker, Ending::CaughtUp),
-                None if Instant::now() < next_commit => {}
+                None if Instant::now() < next_commit && !self.parts.control.signals.take_commit_request() => {}
                 None | Some(Halt::Full) => {
                     next_commit = Instant::now() + interval;
                     let saves = self.is_snapshot_due();
@@ -95,7 +108,7 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
         }
     }
 
-    fn is_snapshot_due(&self) -> bool {
+    pub fn is_snapshot_due(&self) -> bool {
         let (interval, in_memory) = (self.parts.options.snapshot_interval, self.parts.disk.memory().tables() as u64);
         let is_due = |journal: &&mut Journal<'_>| {
             journal.standing.points.is_due(self.last_snapshot, interval, self.is_busy, in_memory)
@@ -104,7 +117,7 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
     }
 
     /// Commits for the last time, and leaves a snapshot if a later start can use one.
-    fn stop(&mut self, worker: &Worker<'_>, ending: Ending) -> Result<Ending> {
+    pub fn stop(&mut self, worker: &Worker<'_>, ending: Ending) -> Result<Ending> {
         let saves = self.journal.is_some() && (ending != Ending::Finished || worker.side_tables().next().is_some());
         if saves {
             self.record_snapshot(true)?;
@@ -118,8 +131,21 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
 
     /// Cuts an epoch, commits it and publishes it; if `saves`, a snapshot of it follows. Returns
     /// whether the run is finished.
-    fn commit(&mut self, worker: &Worker<'_>, unless_finished: EpochEnd, saves: bool) -> Result<bool> {
-        let Parts { options, writers, control, disk, outbox, .. } = self.parts;
+    pub fn commit(&mut self, worker: &Worker<'_>, unless_finished: EpochEnd, saves: bool) -> Result<bool> {
+        let mut sequels = Sequels::new();
+        let finished = self.commit_epoch(worker, unless_finished, saves, &mut sequels)?;
+        sequels.into_iter().for_each(|sequel| sequel());
+        Ok(finished)
+    }
+
+    fn commit_epoch(
+        &mut self,
+        worker: &Worker<'_>,
+        unless_finished: EpochEnd,
+        saves: bool,
+        sequels: &mut Sequels,
+    ) -> Result<bool> {
+        let Parts { graph, options, writers, control, disk, outbox, .. } = self.parts;
         let goes_on = unless_finished == EpochEnd::Continues;
         let flush = match (goes_on && disk.memory().wants_spill(), saves) {
             (true, _) => Flush::Spill,
@@ -127,12 +153,14 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
             (false, false) => Flush::No,
         };
         let (mut staged, has_ended) = (Vec::new(), self.has_ended);
-        let (reports, (finished, rejects, totals)) =
-            worker.cut(flush, goes_on.then(|| options.commit_interval + GRACE), |finished| {
-                let end = if finished { EpochEnd::Finishes } else { unless_finished };
-                staged = writers.iter().filter(|_| !has_ended).map(|writer| writer.cut(end)).collect::<Result<_>>()?;
-                Ok((finished, control.tally.take_rejects(), control.tally.totals()))
-            })?;
+        let limit = if graph.manual_commits { Duration::MAX } else { options.commit_interval + GRACE };
+        let (reports, (finished, rejects, totals)) = worker.cut(flush, goes_on.then_some(limit), |finished| {
+            sequels.extend(errands::answer(worker, &mut self.reads, true));
+            sequels.extend(graph.reads().filter_map(|read| read.source.cut()));
+            let end = if finished { EpochEnd::Finishes } else { unless_finished };
+            staged = writers.iter().filter(|_| !has_ended).map(|writer| writer.cut(end)).collect::<Result<_>>()?;
+            Ok((finished, control.tally.take_rejects(), control.tally.totals()))
+        })?;
         self.has_ended = finished;
         self.is_busy = reports.iter().any(|report| !report.cut.changes.is_empty());
         let saves = saves

@@ -1,15 +1,16 @@
 //! A handle on a job that runs in this process.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use leat_protocol::Request;
 use leat_state::log::Transfer;
 use parking_lot::Mutex;
 
-use crate::Activity;
-use crate::worker::Tally;
+use super::Errand;
+use crate::worker::{Signals, Tally};
+use crate::{Activity, Totals};
 
 /// Something that a worker's user may want to know of at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,13 +56,40 @@ pub struct Control {
     request: Mutex<Option<Request>>,
     notices: Mutex<Vec<Notice>>,
     transfer: Mutex<Option<Arc<Transfer>>>,
+    errands: Mutex<Vec<Errand>>,
+    is_aborted: AtomicBool,
     pub(super) tally: Arc<Tally>,
+    pub(super) signals: Arc<Signals>,
 }
 
 impl Control {
     /// Asks the worker to suspend or drain.
     pub fn request(&self, request: Request) {
         *self.request.lock() = Some(request);
+        self.signals.ring();
+    }
+
+    /// Stops the worker at its last commit, as a crash would. Errands that are not done are dropped.
+    pub fn abort(&self) {
+        self.is_aborted.store(true, Relaxed);
+        self.request(Request::Suspend);
+        self.take_errands();
+    }
+
+    /// Hands the worker an errand.
+    pub fn send(&self, errand: Errand) {
+        self.defer(errand);
+        self.signals.ring();
+    }
+
+    /// Stops the job's wall clock at this time, for a test.
+    pub fn set_clock(&self, now: i64) {
+        *self.signals.manual_clock.lock() = Some(now);
+    }
+
+    /// What has become of the run's rows so far, committed or not.
+    pub fn totals(&self) -> Totals {
+        self.tally.totals()
     }
 
     /// How far the worker has got.
@@ -75,6 +103,19 @@ impl Control {
     /// The notices since the last call.
     pub fn take_notices(&self) -> Vec<Notice> {
         std::mem::take(&mut self.notices.lock())
+    }
+
+    pub(super) fn is_aborted(&self) -> bool {
+        self.is_aborted.load(Relaxed)
+    }
+
+    pub(super) fn defer(&self, errand: Errand) {
+        let mut errands = self.errands.lock();
+        errands.extend((!self.is_aborted()).then_some(errand));
+    }
+
+    pub(super) fn take_errands(&self) -> Vec<Errand> {
+        std::mem::take(&mut self.errands.lock())
     }
 
     pub(super) fn requested(&self) -> Option<Request> {

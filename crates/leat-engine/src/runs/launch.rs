@@ -179,6 +179,7 @@ impl Launch<'_> {
             mode,
             writers,
             self.control.tally.clone(),
+            self.control.signals.clone(),
             disk.clone(),
         )
     }

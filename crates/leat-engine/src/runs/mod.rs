@@ -5,6 +5,7 @@ mod choice;
 mod collect;
 mod commit_loop;
 mod control;
+mod errands;
 mod journal;
 mod keeper;
 mod kill_points;
@@ -22,6 +23,7 @@ use leat_state::log::Store;
 
 pub use admin::{Admin, RunSummary, Status, TaskStatus, Upgrade};
 pub use control::{Control, Notice, Restored};
+pub use errands::{Errand, Pairs, Reply, StateRead, Visit};
 pub use launch::run;
 
 use crate::Totals;
@@ -86,6 +88,8 @@ pub enum Ending {
     CaughtUp,
     /// It stopped at a commit because it was asked to.
     Suspended,
+    /// All input ended, but automatic commits are off and the tail was not committed. A later start reads it again.
+    Discarded,
 }
 
 /// The result of [`run`].

@@ -41,10 +41,12 @@ pub(super) struct Board {
 pub(super) struct Desk {
     inbox: Vec<(usize, Payload)>,
     inbox_rows: usize,
+    /// Whether its inbox takes only one payload, since a cut has to wait for all that is in it.
+    is_slow: bool,
     /// The watermark that the task has sent, behind all its output.
     pub watermark: i64,
     /// Whether a watermark of its inputs has moved since its last step.
-    stirred: bool,
+    pub stirred: bool,
     /// Whether it has work left from its last step.
     pub has_due: bool,
     /// Whether a thread is working on it.
@@ -70,6 +72,7 @@ impl Board {
         let desk = |task| Desk {
             inbox: Vec::new(),
             inbox_rows: 0,
+            is_slow: layout.stage(task).1.waits,
             watermark: START,
             stirred: !layout.stage(task).1.senders.is_empty(),
             has_due: false,
@@ -107,6 +110,7 @@ impl Board {
     /// Whether a task's inbox takes no more until it has been emptied.
     pub fn is_full(&self, task: TaskId) -> bool {
         let payloads = (self.memory.share(10) / CHUNK_BYTES).clamp(4, INBOX_PAYLOADS);
+        let payloads = if self.tasks[task].is_slow { 1 } else { payloads };
         self.tasks[task].inbox_rows >= INBOX_ROWS || self.tasks[task].inbox.len() >= payloads
     }
 

@@ -17,6 +17,7 @@ pub(super) struct Edge {
     keys: Columns,
     gate: Option<Gate>,
     combiner: Option<Combiner>,
+    keeps_origins: bool,
 }
 
 /// Judges lateness by the sender's watermark, which is never behind the receiver's. For a reader
@@ -31,7 +32,14 @@ impl Edge {
     pub fn new(needs: Needs, input: &Stream, tasks: Range<TaskId>, port: usize) -> Self {
         let judged = needs.time.filter(|_| !needs.takes_late_rows);
         let gate = judged.and_then(|column| Some(Gate { column, lead: input.lead(column)?, windows: needs.windows }));
-        Self { tasks, port, keys: Columns::key(input, &needs.keys), gate, combiner: needs.combiner }
+        Self {
+            tasks,
+            port,
+            keys: Columns::key(input, &needs.keys),
+            gate,
+            combiner: needs.combiner,
+            keeps_origins: needs.keeps_origins,
+        }
     }
 
     pub fn send<'a>(&self, mut batch: Batch, watermark: i64, deliver: Deliver<'a, '_>) -> Result<()> {
@@ -41,7 +49,7 @@ impl Edge {
             deliver(Delivery::Rejects(rejects))?;
             batch = batch.filter(&on_time)?;
         }
-        (batch.origins, batch.watermarks) = (None, None);
+        (batch.origins, batch.watermarks) = (batch.origins.filter(|_| self.keeps_origins), None);
         let task_of = |key: &[u8]| task_of(key, self.tasks.len());
         let combined = self.combiner.as_ref().map(|combiner| combiner.combine(&batch, self.tasks.len(), task_of));
         let payloads: Vec<Payload> = match combined.transpose()?.flatten() {

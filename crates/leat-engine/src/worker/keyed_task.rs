@@ -10,7 +10,7 @@ use leat_state::disk::{Disk, Layers};
 use leat_state::tables::{Backing, Flush, Tables};
 
 use crate::graph::{Graph, NodeId, Operator};
-use crate::operators::{self, Found, Keyed, Out, Payload};
+use crate::operators::{self, Found, Keyed, KeyedStore, Out, Payload};
 
 /// Batches below this size are worth copying together.
 const SMALL_BATCH_ROWS: usize = 256;
@@ -34,15 +34,20 @@ enum Lead {
     Untimed,
 }
 
+/// Copying batches together would lose their origins.
+fn can_join(batch: &Batch) -> bool {
+    batch.len() < SMALL_BATCH_ROWS && batch.origins.is_none()
+}
+
 impl KeyedTask {
-    pub fn new(graph: &Graph, node: NodeId, disk: &Arc<Disk>) -> Result<Self> {
+    pub fn new(graph: &Graph, node: NodeId, operator: Box<dyn Keyed>, disk: &Arc<Disk>) -> Result<Self> {
         let lead = |port| {
             let column = operators::needs(graph, node, port)?.and_then(|needs| needs.time);
             Ok(column.map_or(Some(0), |column| graph.input(node, port).lead(column)).map_or(Lead::Untimed, Lead::By))
         };
-        let leads: Vec<Lead> = (0..graph.nodes()[node].inputs.len()).map(lead).collect::<Result<_>>()?;
+        let leads: Vec<Lead> = (0..graph.nodes()[node].senders().len()).map(lead).collect::<Result<_>>()?;
         Ok(Self {
-            state: Some((operators::build(graph, node)?, Backing::new(disk, false))),
+            state: Some((operator, Backing::new(disk, false))),
             is_side_table: matches!(graph.nodes()[node].operator, Operator::SideTable(_)),
             inputs: vec![START; leads.len()],
             leads,
@@ -52,12 +57,18 @@ impl KeyedTask {
 
     /// Takes the payloads, and then the watermarks that came behind them, unless it is held back from
     /// firing. Returns whether work is still due; the task's own watermark moves only when none is.
-    pub fn step(&mut self, payloads: Vec<(usize, Payload)>, watermarks: Option<&[i64]>, out: Out<'_>) -> Result<bool> {
+    pub fn step(
+        &mut self,
+        payloads: Vec<(usize, Payload)>,
+        watermarks: Option<&[i64]>,
+        now: i64,
+        out: Out<'_>,
+    ) -> Result<bool> {
         let Some((operator, _)) = &mut self.state else { return Ok(false) };
         // No row may meet state that has expired.
-        let mut has_due = operator.expire(time::now(), out)?;
+        let mut has_due = operator.expire(now, out)?;
         while has_due && !payloads.is_empty() {
-            has_due = operator.expire(time::now(), out)?;
+            has_due = operator.expire(now, out)?;
         }
         self.take(payloads, out)?;
         has_due |= watermarks.map_or(Ok(true), |watermarks| self.fire(watermarks, out))?;
@@ -74,9 +85,9 @@ impl KeyedTask {
                 Payload::Rows(mut batch) => {
                     let (mut rows, mut more) = (batch.len(), Vec::new());
                     let is_small = |(other, payload): &(usize, Payload)| {
-                        *other == port && matches!(payload, Payload::Rows(batch) if batch.len() < SMALL_BATCH_ROWS)
+                        *other == port && matches!(payload, Payload::Rows(batch) if can_join(batch))
                     };
-                    while (batch.len() < SMALL_BATCH_ROWS && rows < BATCH_ROWS)
+                    while (can_join(&batch) && rows < BATCH_ROWS)
                         && let Some((_, Payload::Rows(next))) = payloads.next_if(is_small)
                     {
                         rows += next.len();
@@ -103,6 +114,9 @@ impl KeyedTask {
         }
         if operator.fire(&self.inputs, out)? {
             return Ok(true);
+        }
+        if operator.holds_watermark() {
+            return Ok(false);
         }
         self.watermark = self.inputs.iter().copied().min().unwrap_or(END).max(self.watermark);
         if self.watermark == END {
@@ -132,6 +146,10 @@ impl KeyedTask {
         if let Some((_, backing)) = self.state.take_if(|_| !self.is_side_table) {
             backing.layers().discard();
         }
+    }
+
+    pub fn store(&mut self) -> Option<&mut KeyedStore> {
+        self.state.as_mut()?.0.store()
     }
 
     pub fn with_state<T>(&mut self, work: impl FnOnce(&mut dyn Tables, &mut Backing) -> T) -> Option<T> {

@@ -25,6 +25,8 @@ pub(crate) struct Stage {
     pub senders: Vec<Vec<usize>>,
     /// Whether it is a side input, or feeds one.
     pub is_side: bool,
+    /// Whether its head mostly waits for other systems.
+    pub waits: bool,
 }
 
 impl Layout {
@@ -39,8 +41,7 @@ impl Layout {
         let mut makers: Vec<BTreeSet<usize>> = Vec::new();
         let is_side = graph.side_nodes();
         for (id, node) in graph.nodes().iter().enumerate() {
-            let is_look_up = matches!(node.operator, Operator::LookUp(_));
-            let stream_inputs = &node.inputs[..if is_look_up { 1 } else { node.inputs.len() }];
+            let stream_inputs = node.stream_inputs();
             if stream_inputs.iter().any(|&input| is_side[input] != is_side[id]) {
                 return Err(Error::internal(format!(
                     "an input of {} feeds both a side input and the main stream",
@@ -58,11 +59,12 @@ impl Layout {
                     }
                 },
             };
-            let senders = node.inputs.iter().map(|&input| makers[input].iter().copied().collect()).collect();
+            let senders = node.senders().iter().map(|&input| makers[input].iter().copied().collect()).collect();
             makers.push(BTreeSet::from([stages.len()]));
             let first = stage_of.len();
             stage_of.resize(first + tasks, stages.len());
-            stages.push(Stage { head: id, tasks: first..first + tasks, senders, is_side: is_side[id] });
+            let waits = matches!(&node.operator, Operator::Process(spec) if spec.waits);
+            stages.push(Stage { head: id, tasks: first..first + tasks, senders, is_side: is_side[id], waits });
         }
         Ok(Self { stages, stage_of })
     }

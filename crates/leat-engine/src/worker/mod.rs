@@ -8,11 +8,13 @@
 mod board;
 mod cut;
 mod edge;
+mod hosting;
 mod keyed_task;
 mod layout;
 mod pool;
 mod reader;
 mod restore;
+mod signals;
 mod tail;
 mod tally;
 
@@ -25,11 +27,14 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) use cut::TaskReport;
 pub(crate) use layout::Layout;
 pub(crate) use pool::Halt;
+pub(crate) use signals::Signals;
 pub(crate) use tally::Tally;
 pub use tally::{Activity, Totals};
 
 use crate::graph::{Graph, Operator};
+use crate::operators::{self, Runner};
 use board::Board;
+use hosting::Surroundings;
 use keyed_task::KeyedTask;
 use reader::Reader;
 use tail::Tail;
@@ -51,6 +56,7 @@ pub(crate) struct Worker<'a> {
     writers: &'a [Box<dyn SinkWriter>],
     tasks: Vec<Task<'a>>,
     tally: Arc<Tally>,
+    signals: Arc<Signals>,
     disk: Arc<Disk>,
     board: Mutex<Board>,
     /// Wakes threads that have nothing to do.
@@ -58,7 +64,7 @@ pub(crate) struct Worker<'a> {
     /// Wakes threads that wait for a full inbox to be taken.
     room: Condvar,
     /// Wakes the thread that commits.
-    news: Condvar,
+    news: Arc<Condvar>,
 }
 
 enum Task<'a> {
@@ -80,17 +86,32 @@ impl<'a> Worker<'a> {
         mode: Mode,
         writers: &'a [Box<dyn SinkWriter>],
         tally: Arc<Tally>,
+        signals: Arc<Signals>,
         disk: Arc<Disk>,
     ) -> Result<Self> {
+        signals.reset(graph.manual_commits);
         let mut tasks = Vec::new();
         for stage in &layout.stages {
             for _ in stage.tasks.clone() {
                 let node = &graph.nodes()[stage.head];
                 tasks.push(match &node.operator {
-                    Operator::Read(read) => {
-                        Task::Reader(Box::new(Reader::new(read, &node.output, mode, tally.clone(), &disk)))
+                    Operator::Read(read) => Task::Reader(Box::new(Reader::new(
+                        read,
+                        &node.output,
+                        mode,
+                        tally.clone(),
+                        signals.clone(),
+                        &disk,
+                    ))),
+                    other => {
+                        let operator = if let Operator::Process(spec) = other {
+                            let host = Surroundings::new(graph, &layout, &tasks, tally.clone(), signals.clone());
+                            Box::new(Runner::new(spec, Box::new(host)))
+                        } else {
+                            operators::build(graph, stage.head)?
+                        };
+                        Task::Keyed(Arc::new(Mutex::new(KeyedTask::new(graph, stage.head, operator, &disk)?)))
                     }
-                    _ => Task::Keyed(Arc::new(Mutex::new(KeyedTask::new(graph, stage.head, &disk)?))),
                 });
             }
         }
@@ -110,7 +131,8 @@ impl<'a> Worker<'a> {
             board,
             work: Condvar::new(),
             room: Condvar::new(),
-            news: Condvar::new(),
+            news: signals.news.clone(),
+            signals,
         })
     }
 

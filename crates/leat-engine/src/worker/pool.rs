@@ -68,13 +68,13 @@ impl<'a> Worker<'a> {
             if self.needs_cut() {
                 return Ok(Some(Halt::Full));
             }
-            if self.news.wait_until(&mut board, deadline).timed_out() {
+            if self.signals.was_rung() || self.news.wait_until(&mut board, deadline).timed_out() {
                 return Ok(None);
             }
         }
     }
 
-    fn needs_cut(&self) -> bool {
+    pub(super) fn needs_cut(&self) -> bool {
         let held = self.tally.rejects_size() + self.writers.iter().map(|writer| writer.held_bytes()).sum::<usize>();
         self.disk.memory().wants_spill() || held > self.disk.memory().share(5).min(MAX_HELD_BYTES)
     }
@@ -150,7 +150,7 @@ impl<'a> Worker<'a> {
 
     fn fail(&self, board: &mut Board, error: Error) {
         board.failure.get_or_insert(error);
-        for waiters in [&self.work, &self.room, &self.news] {
+        for waiters in [&self.work, &self.room, &*self.news] {
             waiters.notify_all();
         }
     }
@@ -188,7 +188,7 @@ impl<'a> Worker<'a> {
         let (mut keyed, head) = (keyed.lock(), self.layout.stage(task).1.head);
         let sent = keyed.watermark;
         let out = &mut |batch| self.tail.push(head, &batch, sent, &mut |delivery| self.deliver(delivery));
-        let has_due = keyed.step(payloads, watermarks.as_deref(), out)?;
+        let has_due = keyed.step(payloads, watermarks.as_deref(), self.signals.now(), out)?;
         let Some(flush) = cut else { return Ok((has_due, keyed.watermark, None)) };
         // Looking at the timers may read from disk, so it comes before the tables spill.
         let waiting_for = keyed.waiting_for()?;

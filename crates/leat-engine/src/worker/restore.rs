@@ -44,7 +44,10 @@ impl Worker<'_> {
             };
             let &[sender] = &port[..] else { return None };
             let sender = &self.layout.stages[sender];
-            sender.senders.is_empty().then(|| (self.name(sender), self.name(stage), stage.tasks.len()))
+            // No name can stand for what Rust code makes of the source's rows.
+            let feeder = &self.graph.nodes()[self.graph.nodes()[stage.head].inputs[0]];
+            (sender.senders.is_empty() && !matches!(feeder.operator, Operator::Transform(_)))
+                .then(|| (self.name(sender), self.name(stage), stage.tasks.len()))
         })
     }
 

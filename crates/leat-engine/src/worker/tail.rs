@@ -68,7 +68,7 @@ impl<'a> Tail<'a> {
                 continue;
             }
             let stage = layout.headed_by(id);
-            for (port, &input) in node.inputs.iter().enumerate() {
+            for (port, &input) in node.senders().iter().enumerate() {
                 let writer = if matches!(node.operator, Operator::Write(_)) { writers.next() } else { None };
                 consumers[input].push(match (writer, stage.zip(operators::needs(graph, id, port)?)) {
                     (Some(writer), _) => {
@@ -110,20 +110,20 @@ impl<'a> Tail<'a> {
 
     fn apply(&self, id: NodeId, batch: &Batch, watermark: i64, deliver: Deliver<'a, '_>) -> Result<()> {
         let node = &self.graph.nodes()[id];
-        let schema = &node.output.schema;
-        match &node.operator {
-            Operator::Calculate(spec) => {
-                let mut rejects = Vec::new();
-                let kept = self.keeps_bad_rows[id].then_some(&mut rejects);
-                let results = around_bad_rows(batch, &|rows| calculate(spec, schema, rows), kept)?;
-                if !rejects.is_empty() {
-                    deliver(Delivery::Rejects(rejects))?;
-                }
-                results.iter().flatten().try_for_each(|result| self.push(id, result, watermark, deliver))
+        let (schema, mut rejects) = (&node.output.schema, Vec::new());
+        let kept = self.keeps_bad_rows[id].then_some(&mut rejects);
+        let results = match &node.operator {
+            Operator::Calculate(spec) => around_bad_rows(batch, &|rows| calculate(spec, schema, rows), kept)?,
+            Operator::Transform(code) => vec![Some(code.apply(batch, watermark, kept)?)],
+            Operator::Unnest(spec) => {
+                return unnest(spec, schema, batch, &mut |rows| self.push(id, &rows, watermark, deliver));
             }
-            Operator::Unnest(spec) => unnest(spec, schema, batch, &mut |rows| self.push(id, &rows, watermark, deliver)),
-            _ => self.push(id, &batch.with_columns(schema.clone(), batch.rows.columns().to_vec())?, watermark, deliver),
+            _ => vec![Some(batch.with_columns(schema.clone(), batch.rows.columns().to_vec())?)],
+        };
+        if !rejects.is_empty() {
+            deliver(Delivery::Rejects(rejects))?;
         }
+        results.iter().flatten().try_for_each(|result| self.push(id, result, watermark, deliver))
     }
 }
 

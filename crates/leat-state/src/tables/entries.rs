@@ -136,6 +136,17 @@ impl EntryTable {
         self.pages.shed(|slot| path().any(|at| !at.is_root && at.slot == slot));
     }
 
+    /// The same for a scan that keeps no cursor or root.
+    pub fn shed_all(&mut self) {
+        self.roots.shed(|_| false);
+        self.pages.shed(|_| false);
+    }
+
+    /// Whether it has been written since the last cut.
+    pub fn has_changes(&self) -> bool {
+        self.roots.has_changes() || self.pages.has_changes()
+    }
+
     /// An entry's name and value.
     #[inline]
     pub fn entry(&self, at: Position) -> (&[u8], &[u8]) {

@@ -27,9 +27,21 @@ impl Expiry {
     /// Notes that `key` is written at the time last given to [`expired`](Self::expired).
     #[inline]
     pub fn touch(&mut self, key: &[u8]) -> Result<()> {
-        let (slot, deadline) = (self.deadlines.slot(key)?, time_bytes(self.deadline));
+        self.touch_until(key, self.deadline)
+    }
+
+    /// When a key that is written at `now` expires.
+    pub fn deadline(now: i64, time_to_live: i64) -> i64 {
+        let step = (time_to_live / 16).max(1);
+        (now.saturating_add(time_to_live) / step * step).saturating_add(step - 1)
+    }
+
+    /// Keeps `key` until at least a [`deadline`](Self::deadline) of its own.
+    #[inline]
+    pub fn touch_until(&mut self, key: &[u8], time: i64) -> Result<()> {
+        let (slot, deadline) = (self.deadlines.slot(key)?, time_bytes(time));
         if self.deadlines.value(slot).is_empty() {
-            self.timers.schedule(self.deadline, &[key])?;
+            self.timers.schedule(time, &[key])?;
         }
         if self.deadlines.value(slot) < &deadline[..] {
             deadline[..].clone_into(self.deadlines.write(slot));
@@ -49,8 +61,7 @@ impl Expiry {
     }
 
     fn advance(&mut self, now: i64) -> Result<(Rows, bool)> {
-        let step = (self.time_to_live / 16).max(1);
-        self.deadline = (now.saturating_add(self.time_to_live) / step * step).saturating_add(step - 1);
+        self.deadline = Self::deadline(now, self.time_to_live);
         let (mut keys, mut seen) = (Rows::default(), 0);
         while seen < BATCH_ROWS
             && let Some(due) = self.timers.pop(now)?

@@ -135,6 +135,11 @@ impl ValueTable {
         }
     }
 
+    /// Whether it has been written since the last cut.
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty()
+    }
+
     /// Every key and value, of a table that is whole in memory.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         assert!(self.cold.is_none(), "a table that has spilled cannot be listed");
@@ -143,7 +148,7 @@ impl ValueTable {
 
     /// Drops the records that were only read from disk, if they have become many, except those in
     /// `keep`. It lets one call read more than fits in memory.
-    pub(super) fn shed(&mut self, keep: impl Fn(Slot) -> bool) {
+    pub fn shed(&mut self, keep: impl Fn(Slot) -> bool) {
         if self.cold.as_ref().is_none_or(|(layers, _)| self.loaded_bytes < layers.read_allowance()) {
             return;
         }

@@ -13,6 +13,9 @@ pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> St
         (Ending::AlreadyFinished, _) => format!("Run {} is already finished; --new-run starts another.", outcome.run),
         (Ending::CaughtUp, _) => format!("Caught up{run} in {seconds:.2} s; its windows stay open."),
         (Ending::Suspended, Some(_)) => format!("Suspended{run} after {seconds:.2} s; the same command resumes it."),
+        (Ending::Discarded, _) => {
+            format!("The input ended after {seconds:.2} s, and its uncommitted tail was discarded.")
+        }
         (Ending::Suspended, None) => format!("Stopped after {seconds:.2} s."),
     }];
     lines.extend(accounts(&outcome.totals));

@@ -6,10 +6,10 @@ use arrow::datatypes::DataType;
 use leat_core::{Batch, Context, Result};
 use leat_state::codec::{Codec, Order, Rows};
 
-use super::accumulators::{Accumulator, Argument, LeastBytes, accumulator};
+use super::accumulators::{Accumulator, Argument, LeastBytes, Opaque, accumulator};
 use super::cell::Layout;
 use super::set::{MAX_MEMBERS, Set};
-use crate::graph::{Call, Function, Stream};
+use crate::graph::{Call, Function, Merge, Stream};
 
 pub(super) struct Calls {
     /// In the order of the output.
@@ -41,6 +41,15 @@ impl Calls {
     pub fn new(calls: &[Call], input: &Stream, output: &Stream, retracts: bool) -> Result<Self> {
         let (calls, blank) = Layout::settle(|layout| Self::allocate(calls, input, output, retracts, layout));
         Ok(Self { blank, ..calls? })
+    }
+
+    /// One call, which merges the accumulators in the second column.
+    pub fn merging(name: &str, merge: &Merge) -> Self {
+        let (value, blank) = Layout::settle(Layout::blob);
+        let call = Call { function: Function::Last, argument: Some(1), filter: None, distinct: false };
+        let member =
+            Member { call, accumulator: Box::new(Opaque { merge: merge.clone(), value }), name: name.to_owned() };
+        Self { members: vec![member], direct: vec![0], sets: Vec::new(), blank }
     }
 
     fn allocate(calls: &[Call], input: &Stream, output: &Stream, retracts: bool, layout: &mut Layout) -> Result<Self> {

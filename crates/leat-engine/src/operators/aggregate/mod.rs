@@ -22,17 +22,25 @@ use leat_state::tables::Expiry;
 pub(crate) use combine::{Combiner, Partials};
 
 use super::{Keyed, Needs};
-use crate::graph::{Aggregate, Grouping, Stream};
+use crate::graph::{Aggregate, Fold, Grouping, Stream};
 
 pub(super) fn needs(spec: &Aggregate, input: &Stream, output: &Stream) -> Result<Needs> {
-    let (time, windows) = match spec.grouping {
+    Ok(Needs { keys: spec.keys.clone(), combiner: Combiner::new(spec, input, output)?, ..timing(&spec.grouping) })
+}
+
+/// Its input is already combined.
+pub(super) fn needs_of_fold(spec: &Fold) -> Needs {
+    Needs { keys: vec![0], ..timing(&spec.grouping) }
+}
+
+fn timing(grouping: &Grouping) -> Needs {
+    let (time, windows) = match *grouping {
         Grouping::Updating => (None, None),
         Grouping::Final { closes_with } => (closes_with, None),
         Grouping::Sliced { time, windows } => (Some(time), Some(windows)),
         Grouping::Session { time, .. } => (Some(time), None),
     };
-    let combiner = Combiner::new(spec, input, output)?;
-    Ok(Needs { keys: spec.keys.clone(), time, takes_late_rows: false, windows, combiner })
+    Needs { time, windows, ..Needs::default() }
 }
 
 pub(super) fn build(
@@ -41,13 +49,28 @@ pub(super) fn build(
     output: &Stream,
     expiry: Option<Expiry>,
 ) -> Result<Box<dyn Keyed>> {
-    let groups = groups::Groups::new(calls::Calls::new(&spec.calls, input, output, !input.append_only)?);
+    Ok(with_calls(calls::Calls::new(&spec.calls, input, output, !input.append_only)?, spec, input, output, expiry))
+}
+
+pub(super) fn build_fold(spec: &Fold, name: &str, input: &Stream, output: &Stream) -> Box<dyn Keyed> {
+    let aggregate = Aggregate { keys: vec![0], calls: vec![], grouping: spec.grouping.clone() };
+    with_calls(calls::Calls::merging(name, &spec.merge), &aggregate, input, output, None)
+}
+
+fn with_calls(
+    calls: calls::Calls,
+    spec: &Aggregate,
+    input: &Stream,
+    output: &Stream,
+    expiry: Option<Expiry>,
+) -> Box<dyn Keyed> {
+    let groups = groups::Groups::new(calls);
     let results = results::Results::new(spec, input, output);
     let intake = intake::Intake::new(spec, input);
-    Ok(match spec.grouping {
+    match spec.grouping {
         Grouping::Updating => Box::new(grouped::Grouped::new(intake, groups, results, true, expiry)),
         Grouping::Final { .. } => Box::new(grouped::Grouped::new(intake, groups, results, false, None)),
         Grouping::Sliced { windows, .. } => Box::new(sliced::Sliced::new(intake, groups, results, windows)),
         Grouping::Session { gap, .. } => Box::new(session::Sessions::new(intake, groups, results, gap)),
-    })
+    }
 }

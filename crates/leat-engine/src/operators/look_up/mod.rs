@@ -24,6 +24,10 @@ pub(crate) struct Found {
 }
 
 impl Found {
+    pub fn into_values(self) -> Rows {
+        self.values
+    }
+
     fn push(&mut self, row: usize, value: &[u8]) {
         self.rows.push(row as u32);
         self.values.push(value);

@@ -14,13 +14,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use leat_core::time::{self, END};
+use leat_core::time::END;
 use leat_core::{Next, Result, Split};
 use leat_state::disk::{Disk, Layers};
 use leat_state::tables::{Backing, Flush, Tables};
 use parking_lot::Mutex;
 
-use super::{Mode, Tally};
+use super::{Mode, Signals, Tally};
 use crate::graph::{Read, SourceTime, Stream};
 use schedule::{Chore, Pace, Schedule, Wish};
 use splits::Splits;
@@ -31,6 +31,7 @@ pub(super) struct Reader<'a> {
     read: &'a Read,
     output: &'a Stream,
     tally: Arc<Tally>,
+    signals: Arc<Signals>,
     /// Held while a chunk is claimed, which may take I/O.
     splits: Mutex<Splits>,
     /// Never held for long.
@@ -55,10 +56,18 @@ enum Claim {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(read: &'a Read, output: &'a Stream, mode: Mode, tally: Arc<Tally>, disk: &Arc<Disk>) -> Self {
+    pub fn new(
+        read: &'a Read,
+        output: &'a Stream,
+        mode: Mode,
+        tally: Arc<Tally>,
+        signals: Arc<Signals>,
+        disk: &Arc<Disk>,
+    ) -> Self {
         tally.read(&read.table, 0);
         let pace = Pace {
             poll_interval: read.source.poll_interval(),
+            has_fixed_splits: read.source.has_fixed_splits(),
             catches_up: mode.catches_up,
             by_watermark: matches!(read.time, Some(SourceTime::Event { .. })),
             by_clock: matches!(read.time, Some(SourceTime::Processing)),
@@ -72,6 +81,7 @@ impl<'a> Reader<'a> {
             read,
             output,
             tally,
+            signals,
             splits,
             schedule,
             turnstiles: Default::default(),
@@ -109,6 +119,11 @@ impl<'a> Reader<'a> {
 
     pub fn drain(&self) {
         self.schedule.lock().drain();
+    }
+
+    /// Has every split read again now, however lately it was quiet.
+    pub fn rouse(&self) {
+        self.schedule.lock().rouse();
     }
 
     pub fn follows_the_clock(&self) -> bool {
@@ -150,7 +165,7 @@ impl<'a> Reader<'a> {
                 claim
             }
         };
-        let stamp = splits.stamp(time::now().max(self.schedule.lock().clock_floor()));
+        let stamp = splits.stamp(self.signals.now().max(self.schedule.lock().clock_floor()));
         Ok(Some(Turn::new(self, splits.ticket(), claim, chunk, stamp)))
     }
 

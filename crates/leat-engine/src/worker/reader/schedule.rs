@@ -19,6 +19,7 @@ const CATCH_UP_RECHECKS: usize = 2;
 
 pub(super) struct Pace {
     pub poll_interval: Option<Duration>,
+    pub has_fixed_splits: bool,
     pub catches_up: bool,
     /// Whether watermarks come from the rows. The split that is furthest behind is then read first.
     pub by_watermark: bool,
@@ -124,6 +125,10 @@ impl Schedule {
         }
     }
 
+    pub fn rouse(&mut self) {
+        self.ready.clone_from(&self.live);
+    }
+
     pub fn wish(&self) -> Option<Wish> {
         let urgency = (if self.pace.by_watermark { self.watermark } else { START }, self.size);
         if self.watermark == END || self.drain == Drain::Claimed {
@@ -199,7 +204,7 @@ impl Schedule {
 
     /// Works out the reader's watermark anew, given the time at which the latest rows were read.
     pub fn settle(&mut self, stamp: i64) -> i64 {
-        let can_end = self.pace.poll_interval.is_none() && !self.pace.catches_up;
+        let can_end = self.pace.has_fixed_splits && !self.pace.catches_up;
         self.raise(match self.live.first() {
             None if can_end => END,
             _ if self.pace.by_clock => stamp,

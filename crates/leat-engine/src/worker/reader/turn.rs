@@ -131,7 +131,8 @@ impl<'r, 'a> Turn<'r, 'a> {
     fn move_watermark(&self, split: usize, batches: &mut [Batch]) -> Result<()> {
         let Some(SourceTime::Event { column, delay, .. }) = self.reader.read.time else { return Ok(()) };
         let is_local = matches!(self.reader.output.schema.field(column).data_type(), DataType::Timestamp(_, None));
-        let limit = self.stamp + MAX_AHEAD + if is_local { MAX_ZONE_OFFSET } else { 0 };
+        // A test's clock may be far behind its rows.
+        let limit = self.stamp.max(time::now()) + MAX_AHEAD + if is_local { MAX_ZONE_OFFSET } else { 0 };
         let next = |watermark: i64, time: i64| {
             if time > limit { watermark } else { watermark.max(time.saturating_sub(delay)) }
         };

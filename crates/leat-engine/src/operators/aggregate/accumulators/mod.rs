@@ -3,6 +3,7 @@
 mod exact;
 mod float;
 mod least;
+mod opaque;
 mod sequence;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ use leat_state::codec::{Codec, Rows};
 use leat_state::tables::{Slot, ValueTable};
 
 pub(super) use least::LeastBytes;
+pub(super) use opaque::Opaque;
 
 use super::cell::Layout;
 use crate::graph::Function;
