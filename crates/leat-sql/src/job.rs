@@ -17,20 +17,70 @@ use crate::error::{Locate, cause, invalid, refuse};
 use crate::lower::{Output, lower};
 use crate::script::{self, Insert, Statement, TableDefinition};
 use crate::settings::{Mode, Settings};
-use crate::{Plan, PlanOptions};
+use crate::{Embedding, Plan, PlanOptions, RustStream};
 
 pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
     let statements = script::parse(script)?;
     let settings = Settings::of(&statements)?;
+    settle(&statements, &settings, options, &[], |job, outputs| {
+        let algebra = job.binder.algebra;
+        let mut graph = lower(algebra, &outputs, settings.state_ttl.filter(|_| !algebra.batch))?;
+        graph.parallelism = settings.parallelism;
+        let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
+        Ok(Plan { graph, name: settings.name.clone(), written_tables, commit_interval: settings.commit_interval })
+    })
+}
+
+pub(crate) fn plan_query(script: &str, options: &PlanOptions, embedding: &Embedding) -> Result<crate::Query> {
+    let statements = script::parse(script)?;
+    let mut settings = Settings::of(&statements)?;
+    if settings.state_ttl.is_some() || settings.parallelism.is_some() || settings.commit_interval.is_some() {
+        return Err(invalid("a query in a Rust job cannot set the job's state TTL, parallelism or commit interval"));
+    }
+    settings.scalars = settings.scalars.with_functions(&embedding.functions).map_err(invalid)?;
+    if embedding.is_streaming {
+        settings.mode = Mode::Streaming;
+    }
+    settle(&statements, &settings, options, &embedding.streams, |job, mut outputs| {
+        let ([result], Some(_), algebra) = (&mut outputs[..], &job.result, job.binder.algebra) else {
+            return Err(invalid("a script in a Rust job must have one query, and write no table"));
+        };
+        let is_time = |field: &Field| {
+            field.name() == embedding.time_column && matches!(field.data_type(), DataType::Timestamp(..))
+        };
+        let column = result.fields.iter().position(is_time);
+        let watermark = column.and_then(|column| result.rows.columns[column].time);
+        result.clock = watermark.map(|time| time.clock);
+        let time = column
+            .filter(|_| algebra.batch || watermark.is_some())
+            .map(|column| (column, watermark.map(|time| time.lead)));
+        Ok(crate::Query { graph: lower(algebra, &outputs, None)?, time, is_batch: algebra.batch })
+    })
+}
+
+/// Runs through the statements in the mode that their sources allow, and hands on what they write.
+fn settle<T>(
+    statements: &[Statement],
+    settings: &Settings,
+    options: &PlanOptions,
+    streams: &[RustStream],
+    finish: impl FnOnce(&Job, Vec<Output>) -> Result<T>,
+) -> Result<T> {
     // Whether every source is bounded is known only once the queries are planned.
     let mut batch = !matches!(settings.mode, Mode::Streaming);
     loop {
         let algebra = Algebra::new(&settings.scalars, batch);
         let mut job = Job { options, binder: Binder::new(&algebra), targets: vec![], result: None };
+        for stream in streams {
+            let names = stream.rows.schema.fields().iter().map(|field| field.name().clone()).collect();
+            job.binder.define(&Ident::new(&stream.name), Named::View(Bound { rows: algebra.stream(stream)?, names }));
+        }
         let outcome = statements.iter().try_for_each(|statement| job.run(statement)).and_then(|()| job.outputs());
         let bounded = match &outcome {
             Ok(outputs) => outputs.iter().all(|output| output.rows.bounded),
-            Err(_) => job.binder.tables_read().all(|(_, rows)| rows.bounded),
+            Err(_) => {
+                job.binder.tables_read().all(|(_, rows)| rows.bounded) && streams.iter().all(|stream| stream.is_bounded)
+            }
         };
         if batch && !bounded {
             if let Mode::Batch(span) = settings.mode {
@@ -39,10 +89,7 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
             batch = false;
             continue;
         }
-        let mut graph = lower(&algebra, &outcome?, settings.state_ttl.filter(|_| !batch))?;
-        graph.parallelism = settings.parallelism;
-        let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
-        return Ok(Plan { graph, name: settings.name, written_tables, commit_interval: settings.commit_interval });
+        return finish(&job, outcome?);
     }
 }
 
@@ -214,6 +261,7 @@ impl Job<'_> {
         let (verb, layout) =
             (if *overwrite { "overwrite" } else { "append" }, partitions.chain(key).collect::<String>());
         Ok(Output {
+            clock: None,
             name: table.name().to_owned(),
             detail: format!("{verb}, {}{layout}", table.options.description),
             fields: fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect(),
@@ -227,6 +275,14 @@ impl Job<'_> {
         let (rows, fields, format) = (query.rows.clone(), query.fields(), self.options.results);
         let schema = Arc::new(Schema::new(fields.clone()));
         let sink = leat_connectors::result_sink(schema, format, !rows.append_only, rows.bounded).map_err(invalid)?;
-        Ok(Output { name: "SELECT".to_owned(), detail: "standard output".to_owned(), fields, sink, rows, span })
+        Ok(Output {
+            clock: None,
+            name: "SELECT".to_owned(),
+            detail: "standard output".to_owned(),
+            fields,
+            sink,
+            rows,
+            span,
+        })
     }
 }

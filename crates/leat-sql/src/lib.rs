@@ -8,6 +8,7 @@ mod algebra;
 mod bind;
 mod catalog;
 mod convert;
+mod embed;
 mod error;
 mod job;
 mod lower;
@@ -19,6 +20,8 @@ mod settings;
 use leat_connectors::ResultFormat;
 use leat_core::{Error, Result};
 use leat_engine::graph::Graph;
+
+pub use embed::{Embedding, Kernel, Query, RustFunction, RustStream};
 
 /// What a script is planned with.
 pub struct PlanOptions<'a> {
@@ -47,8 +50,22 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// Plans a script. An error names the line, the column and the cause.
 pub fn plan(script: &str, options: &PlanOptions<'_>) -> Result<Plan> {
+    on_own_stack(script, options.origin, |script| job::plan(script, options))
+}
+
+/// Plans a script whose result goes to a Rust job. A `${NAME}` in an option reads the environment.
+pub fn plan_query(script: &str, origin: &str, embedding: &Embedding) -> Result<Query> {
+    let options = PlanOptions { origin, results: ResultFormat::Json, environment: &|name| std::env::var(name).ok() };
+    on_own_stack(script, origin, |script| job::plan_query(script, &options, embedding))
+}
+
+fn on_own_stack<T: Send>(
+    script: &str,
+    origin: &str,
+    plan: impl FnOnce(&str) -> datafusion_common::Result<T> + Send,
+) -> Result<T> {
     let script = script.strip_prefix('\u{feff}').unwrap_or(script);
-    let plan = || job::plan(script, options).map_err(|error| error::render(&error, options.origin, script));
+    let plan = || plan(script).map_err(|error| error::render(&error, origin, script));
     std::thread::scope(|scope| {
         let planner = std::thread::Builder::new().name("planner".into()).stack_size(STACK_BYTES);
         planner.spawn_scoped(scope, plan)?.join().unwrap_or_else(|_| Err(Error::internal("the planner panicked")))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use leat_engine::graph::Graph;
 
+use crate::flow::Code;
 use crate::{Admin, Control, Outcome, Result, RunOptions, State, Upgrade};
 
 /// The kind of the `print` sink, and of the sink of a bare `SELECT`.
@@ -17,6 +18,7 @@ pub struct Job {
     written_tables: Vec<String>,
     /// Their name is empty unless the job names itself.
     options: RunOptions,
+    pub(crate) code: Code,
 }
 
 impl Job {
@@ -36,7 +38,21 @@ impl Job {
             snapshot_interval: Duration::from_secs(60),
             publisher: leat_connectors::publish,
         };
-        Self { graph, written_tables, options }
+        Self { graph, written_tables, options, code: Code::default() }
+    }
+
+    pub(crate) fn with_code(self, code: Code) -> Self {
+        Self { code, ..self }
+    }
+
+    pub(crate) fn with_default_partitions(mut self, count: usize) -> Self {
+        self.graph.parallelism.get_or_insert(count);
+        self
+    }
+
+    /// All but its graph, which would keep its sources and sinks open.
+    pub(crate) fn outline(&self) -> Self {
+        Self { graph: Graph::default(), ..self.clone() }
     }
 
     /// Plans a SQL script, which errors call `origin`. A `${NAME}` in an option reads the environment.

@@ -1,18 +1,56 @@
-//! A stateful stream processor with exactly-once results.
+//! A stateful stream processor with exactly-once results, as a library.
+//!
+//! A [`Flow`] describes a job in typed [`Stream`]s and [`Task`]s, and builds a [`Job`], which runs
+//! inside your process under a [`Handle`]. [`connect`] has its sources and sinks, and [`testing`] a
+//! driver for its tests.
 //!
 //! ```
-//! use leat::{Control, Ending, Job, ResultFormat};
+//! use leat::connect::{inlet, outlet};
+//! use leat::Flow;
 //!
-//! let job = Job::from_sql("SELECT 1 + 1 AS two", "example", ResultFormat::Json)?;
-//! let outcome = job.run(&job.options("example"), &Control::default())?;
-//! assert_eq!(outcome.ending, Ending::Finished);
+//! let ((lines, source), (sink, counts)) = (inlet::<String>(16), outlet(16));
+//! let flow = Flow::new("words");
+//! flow.read("lines", source)
+//!     .flat_map(|line| line.split(' ').map(str::to_owned).collect::<Vec<_>>())
+//!     .key_by(String::clone)
+//!     .count("counts")
+//!     .filter(|(_, count)| *count > 1)
+//!     .write("repeated", sink);
+//!
+//! let job = flow.build()?.start();
+//! lines.send_blocking("to be or not to".to_owned())?;
+//! lines.close();
+//! job.finished().wait()?;
+//! assert_eq!(counts.take(), [("to".to_owned(), 2)]);
 //! # Ok::<(), leat::Error>(())
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `sql` | `Job::from_sql`, and `Flow::sql` for queries over streams |
+//! | `cli` | `Job::main`, which gives a job the flags and subcommands of `leat` |
 
 #[cfg(feature = "cli")]
 pub mod cli;
+mod columns;
+pub mod connect;
+mod encoding;
+mod faults;
+mod flow;
+mod handle;
 mod job;
+mod pending;
+mod shape;
+mod stream;
+mod task;
+pub mod testing;
+mod timestamp;
 
+pub use connect::Table;
+pub use encoding::{Key, Record};
+pub use faults::Fallible;
+pub use flow::Flow;
+pub use handle::{Handle, Metrics};
 pub use job::{Job, admin};
 pub use leat_connectors::ResultFormat;
 pub use leat_core::{Error, ErrorKind, Place, Reject, RejectKind, Result, text};
@@ -20,3 +58,11 @@ pub use leat_engine::{
     Activity, Admin, Control, Ending, Notice, Outcome, Request, Restored, RunOptions, RunStatus, RunSummary, State,
     Status, Store, TaskStatus, Totals, Upgrade,
 };
+pub use pending::Pending;
+/// Raw bytes. A `Vec<u8>` works too, but serde treats that as a list of numbers.
+pub use serde_bytes::ByteBuf as Bytes;
+#[cfg(feature = "sql")]
+pub use stream::sql::Change;
+pub use stream::{CallLimits, KeyedStream, SideInput, Stream, Window, Windowed, WindowedStream};
+pub use task::{Context, End, KeyedState, ListState, MapState, Task, Timer, Uses, ValueState};
+pub use timestamp::Timestamp;

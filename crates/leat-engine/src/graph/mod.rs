@@ -141,6 +141,11 @@ impl Graph {
         &self.nodes
     }
 
+    /// A node that nothing reads yet, to change.
+    pub fn node_mut(&mut self, node: NodeId) -> &mut Node {
+        &mut self.nodes[node]
+    }
+
     /// The nodes that read a node, each with the number of the input on which it does.
     pub fn consumers(&self, node: NodeId) -> impl DoubleEndedIterator<Item = (NodeId, usize)> {
         self.nodes.iter().enumerate().flat_map(move |(consumer, candidate)| {

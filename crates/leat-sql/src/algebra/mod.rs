@@ -13,6 +13,7 @@ mod join;
 mod look_up;
 mod order;
 mod relation;
+mod stream;
 mod subquery;
 mod view;
 mod window;

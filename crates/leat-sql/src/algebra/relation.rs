@@ -37,6 +37,8 @@ pub(crate) enum Op {
     Scan(Rc<Table>),
     /// The same for one look-up, which the number tells from others.
     Side(Rc<Table>, usize),
+    /// The Rust stream of this name.
+    Stream(String),
     Values(Vec<Vec<Expr>>),
     /// Conditions that must all hold. Each guards those after it.
     Filter(Vec<Expr>),

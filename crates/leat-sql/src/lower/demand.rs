@@ -18,14 +18,14 @@ type ByClock = BTreeMap<Option<Clock>, Demand>;
 pub(super) struct Demands(BTreeMap<usize, ByClock>);
 
 impl Demands {
-    pub fn of<'a>(outputs: impl Iterator<Item = &'a Rel>) -> Self {
+    pub fn of<'a>(outputs: impl Iterator<Item = (&'a Rel, Option<Clock>)>) -> Self {
         let mut waiting = BTreeMap::<usize, (&Rel, ByClock)>::new();
         let ask = |waiting: &mut BTreeMap<_, (_, ByClock)>, rel: &'a Rel, clock, columns: BTreeSet<usize>| {
             let demand = waiting.entry(rel.id).or_insert((rel, ByClock::new())).1.entry(clock).or_default();
             demand.columns.extend(columns);
             demand.readers += 1;
         };
-        outputs.for_each(|rel| ask(&mut waiting, rel, None, (0..rel.width()).collect()));
+        outputs.for_each(|(rel, clock)| ask(&mut waiting, rel, clock, (0..rel.width()).collect()));
         let mut settled = BTreeMap::new();
         // All readers of a relation have greater ids.
         while let Some((id, (rel, mut by_clock))) = waiting.pop_last() {
@@ -94,7 +94,7 @@ pub(super) fn read_by(rel: &Rel, port: usize, columns: &BTreeSet<usize>) -> BTre
         used_calls(rel, calls, columns).into_iter().flat_map(|(_, call)| [call.argument, call.filter]).flatten()
     };
     match &rel.op {
-        Op::Scan(_) | Op::Side(..) | Op::Values(_) | Op::Union | Op::Consolidate => columns.clone(),
+        Op::Scan(_) | Op::Side(..) | Op::Stream(_) | Op::Values(_) | Op::Union | Op::Consolidate => columns.clone(),
         Op::Filter(conditions) => passed.chain(expr::used(conditions)).collect(),
         Op::Project(values) => expr::used(columns.iter().map(|&index| &values[index])),
         Op::Window(window) => passed.chain([window.time]).collect(),

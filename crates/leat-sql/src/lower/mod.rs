@@ -34,6 +34,8 @@ const MAX_WINDOWS: i64 = 10_000;
 /// Rows, and where they go.
 pub(crate) struct Output {
     pub rows: Rel,
+    /// The clock whose watermark must come with the rows.
+    pub clock: Option<Clock>,
     pub name: String,
     pub detail: String,
     pub fields: Vec<Field>,
@@ -42,7 +44,7 @@ pub(crate) struct Output {
 }
 
 pub(crate) fn lower(algebra: &Algebra, outputs: &[Output], state_ttl: Option<Duration>) -> Result<Graph> {
-    let demands = Demands::of(outputs.iter().map(|output| &output.rows));
+    let demands = Demands::of(outputs.iter().map(|output| (&output.rows, output.clock)));
     let mut lowering = Lowering { algebra, demands: &demands, nodes: vec![], flows: HashMap::new() };
     for output in outputs {
         lowering.write(output).at(output.span)?;
@@ -110,7 +112,7 @@ impl Input {
 
 impl Lowering<'_> {
     fn write(&mut self, output: &Output) -> Result<()> {
-        let flow = self.flow(&output.rows, None)?;
+        let flow = self.flow(&output.rows, output.clock)?;
         let values = (0..output.fields.len()).map(|index| flow.columns[&index].clone()).collect();
         let names = output.fields.iter().map(|field| field.name().clone()).collect();
         let node = self.calculate(flow.node, flow.filter, values, Some(names), vec![])?;
@@ -133,6 +135,18 @@ impl Lowering<'_> {
         let variant = Variant { rel, clock, columns: &demand.columns };
         let mut flow = match &rel.op {
             Op::Scan(table) | Op::Side(table, _) => self.read(variant, table)?,
+            Op::Stream(name) => {
+                let columns: Vec<_> = (0..rel.width()).collect();
+                let stream = stream(variant, &columns, vec![]);
+                self.nodes.push(Node {
+                    name: name.clone(),
+                    detail: String::new(),
+                    operator: Operator::Union,
+                    inputs: vec![],
+                    output: stream,
+                });
+                Flow::of(self.nodes.len() - 1, columns)
+            }
             Op::Values(rows) => self.values(variant, rows)?,
             Op::Filter(conditions) => {
                 let mut flow = self.flow(&rel.inputs[0], clock)?;

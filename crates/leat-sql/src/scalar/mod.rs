@@ -76,6 +76,12 @@ impl Scalars {
         })
     }
 
+    /// With a Rust job's functions too.
+    pub fn with_functions(self, added: &[crate::RustFunction]) -> leat_core::Result<Self> {
+        let library = Arc::new(Library::extended(self.library.zone.clone(), added)?);
+        Ok(Self { planners: vec![Arc::new(hooks::Hooks(library.clone()))], library, ..self })
+    }
+
     /// The options that DataFusion must plan with.
     pub fn config(&self) -> &Arc<ConfigOptions> {
         &self.config

@@ -31,6 +31,15 @@ impl<'a> Scope<'a> {
         Self { store, timers, host, watermark, out, timers_taken: 0, sequel: Sequel::Free }
     }
 
+    /// The same scope, for a shorter lifetime.
+    pub fn shorten<'b>(self) -> Scope<'b>
+    where
+        'a: 'b,
+    {
+        let Self { store, timers, host, watermark, out, timers_taken, sequel } = self;
+        Scope { store, timers, host, watermark, out, timers_taken, sequel }
+    }
+
     /// The watermark of the input.
     pub fn watermark(&self) -> i64 {
         self.watermark

@@ -13,6 +13,7 @@ mod json_path;
 mod math;
 mod patterns;
 mod rounding;
+mod rust;
 mod strings;
 mod time;
 mod time_text;
@@ -25,6 +26,7 @@ use datafusion_expr::{Expr, ScalarUDF, Volatility};
 use leat_core::Result;
 
 use super::function::{Bound, Call, Function, SessionZone};
+use crate::RustFunction;
 
 type Binder = fn(&Call<'_>) -> Result<Bound>;
 
@@ -51,7 +53,7 @@ const IMMUTABLE: [Table; 13] = [
 #[derive(Debug)]
 pub(super) struct Library {
     pub zone: SessionZone,
-    functions: BTreeMap<&'static str, Arc<ScalarUDF>>,
+    functions: BTreeMap<String, Arc<ScalarUDF>>,
 }
 
 impl Library {
@@ -60,10 +62,25 @@ impl Library {
         let mut functions = BTreeMap::new();
         for (table, volatility) in tables.into_iter().chain([(volatile::FUNCTIONS, Volatility::Volatile)]) {
             for (names, binder) in table {
-                functions.extend(names.split(' ').map(|name| (name, Function::udf(name, &zone, volatility, binder))));
+                functions.extend(
+                    names.split(' ').map(|name| (name.to_owned(), Function::udf(name, &zone, volatility, binder))),
+                );
             }
         }
         Self { zone, functions }
+    }
+
+    /// With a Rust job's functions too.
+    pub fn extended(zone: SessionZone, added: &[RustFunction]) -> Result<Self> {
+        let mut library = Self::new(zone);
+        for function in added.iter().cloned() {
+            let name = function.name.to_lowercase();
+            rust::check_name(&name, library.functions.contains_key(&name))?;
+            let udf =
+                Function::udf(&name, &library.zone, Volatility::Immutable, move |call| rust::bind(&function, call));
+            library.functions.insert(name, udf);
+        }
+        Ok(library)
     }
 
     /// `name` is in lower case.
@@ -77,7 +94,7 @@ impl Library {
     }
 
     /// The names that a script would write.
-    pub fn public_names(&self) -> impl Iterator<Item = &'static str> {
-        self.functions.keys().copied().filter(|name| name.starts_with(char::is_alphabetic))
+    pub fn public_names(&self) -> impl Iterator<Item = &str> {
+        self.functions.keys().map(String::as_str).filter(|name| name.starts_with(char::is_alphabetic))
     }
 }

@@ -1,0 +1,51 @@
+//! Points in time.
+
+use std::fmt::{self, Debug, Display};
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use leat_core::time;
+use serde::{Deserialize, Serialize};
+
+/// Milliseconds since 1970. In a table or in SQL it is a `TIMESTAMP(3)`, and for serde it is that number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename = "leat::Timestamp")]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    /// How serde knows this type.
+    pub(crate) const NAME: &str = "leat::Timestamp";
+}
+
+/// A duration in whole milliseconds, or the most that fit.
+pub(crate) const fn millis(duration: Duration) -> i64 {
+    if duration.as_millis() > i64::MAX as u128 { i64::MAX } else { duration.as_millis() as i64 }
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(millis(later)))
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, earlier: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(earlier)))
+    }
+}
+
+impl Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&time::display(self.0))
+    }
+}
+
+impl Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
