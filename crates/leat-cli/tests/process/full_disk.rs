@@ -17,7 +17,8 @@ fn with_private_mounts(test: impl FnOnce()) {
     let name = std::thread::current().name().unwrap().to_owned();
     let is_allowed = Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success());
     if !is_allowed && std::env::var_os("CI").is_none() {
-        return writeln!(io::stderr(), "{name} is skipped: it needs `unshare -rm`").unwrap();
+        // The test harness would swallow the text of `eprintln!`.
+        return io::stderr().write_all(format!("{name} is skipped: it needs `unshare -rm`\n").as_bytes()).unwrap();
     }
     // A mount point cannot be removed from inside, so the sandboxes go in a folder that is removed from here.
     let (mut unshare, folder) = (Command::new("unshare"), tempfile::tempdir().unwrap());

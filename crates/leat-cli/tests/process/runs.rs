@@ -11,8 +11,10 @@ fn with_one_row(script: &str) -> Sandbox {
     sandbox
 }
 
+type Change = fn(&Sandbox);
+
 /// The three things that can change after a run has finished.
-const CHANGES: [(&str, fn(&Sandbox)); 3] = [
+const CHANGES: [(&str, Change); 3] = [
     ("the script", |sandbox| {
         let script = fs::read_to_string(sandbox.path("job.sql")).unwrap();
         sandbox.write("job.sql", script.replace(COPY, &format!("{COPY} WHERE v > 0")));

@@ -32,7 +32,7 @@ pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<im
     let (control, mut signals, (sender, result)) = (Control::default(), Signals::catch()?, mpsc::channel());
     let outcome = std::thread::scope(|scope| {
         let (job, options, control) = (&job, &options, &control);
-        scope.spawn(move || sender.send(job.run(options, control)));
+        scope.spawn(move || sender.send(job.run(options, control)).ok());
         let mut progress = Progress { job, bar: None, template: "" };
         loop {
             let received = result.recv_timeout(REFRESH);
