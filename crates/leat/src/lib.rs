@@ -58,6 +58,7 @@ pub use leat_engine::{
     Activity, Admin, Control, Ending, Notice, Outcome, Request, Restored, RunOptions, RunStatus, RunSummary, State,
     Status, Store, TaskStatus, Totals, Upgrade,
 };
+pub use leat_objects::object_store;
 pub use pending::Pending;
 /// Raw bytes. A `Vec<u8>` works too, but serde treats that as a list of numbers.
 pub use serde_bytes::ByteBuf as Bytes;

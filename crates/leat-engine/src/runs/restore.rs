@@ -39,8 +39,8 @@ impl<'a> Restore<'_, 'a> {
         let view = self.ledger.view()?;
         let is_later = |id: &CommitId| after.as_ref().is_none_or(|snapshot| snapshot.precedes(id));
         let commits: Vec<_> = view.own_logs().flat_map(|log| log.head.commits()).filter(is_later).collect();
-        for id in &commits {
-            let commit = self.ledger.location.commit(id)?;
+        for (id, commit) in commits.iter().zip(self.ledger.location.commits(&commits)) {
+            let commit = commit?;
             let size = commit.tasks.iter().map(|cut| cut.changes.len() as u64).sum();
             [&transfer.needed, &transfer.fetched].into_iter().for_each(|counter| _ = counter.fetch_add(size, Relaxed));
             worker.apply(

@@ -7,6 +7,7 @@
 //! rejects/RUN/LOG/SEQUENCE             the rejects of a commit that has any
 //! ```
 
+use bytes::Bytes;
 use leat_core::{Context, Error, Reject, Result};
 use leat_protocol::CommitId;
 use serde::{Deserialize, Serialize};
@@ -68,7 +69,7 @@ impl Location {
 
     /// Gives the location away, unless that has been done.
     pub fn bind(&self, binding: &Binding) -> Result<()> {
-        self.store.create("binding", vec![BINDING.encode(binding)?.into()]).map(drop)
+        self.store.create("binding", vec![BINDING.encode(binding)?.into()])
     }
 
     /// Stores the files of a commit. Their names hold the writer's log, so if one exists it is this one.
@@ -76,7 +77,7 @@ impl Location {
         if !rejects.is_empty() {
             self.store.create(&name("rejects", id), vec![REJECTS.encode(&rejects)?.into()])?;
         }
-        self.store.create(&name("commits", id), commit.encode()?).map(drop)
+        self.store.create(&name("commits", id), commit.encode()?)
     }
 
     /// Reads and verifies a commit.
@@ -84,9 +85,15 @@ impl Location {
         self.read(&name("commits", id), Commit::decode)
     }
 
+    /// Reads and verifies commits in turn, the next few ahead of time.
+    pub fn commits(&self, ids: &[CommitId]) -> impl Iterator<Item = Result<Commit>> {
+        let files: Vec<_> = ids.iter().map(|id| name("commits", id)).collect();
+        self.store.read_each(files.clone()).zip(files).map(|(bytes, file)| self.decode(&file, bytes?, Commit::decode))
+    }
+
     /// The commits of a run that have a file of rejects, in order. Some may never have been committed.
     pub fn with_rejects(&self, run: &str) -> Result<Vec<CommitId>> {
-        Ok(self.store.list(&format!("rejects/{run}"))?.iter().filter_map(|file| parse(file)).collect())
+        Ok(self.store.list(&format!("rejects/{run}"))?.iter().filter_map(|file| parse(&file.name)).collect())
     }
 
     /// Reads and verifies the rejects of a commit.
@@ -96,7 +103,7 @@ impl Location {
 
     /// All files but the binding.
     pub fn files(&self) -> Result<Vec<StoredFile>> {
-        let listed = |folder| self.store.list(folder).map(Vec::into_iter);
+        let listed = |folder| self.store.list(folder).map(|files| files.into_iter().map(|file| file.name));
         let commits = listed("commits")?.filter_map(|file| parse(&file)).map(StoredFile::Commit);
         let rejects = listed("rejects")?.filter_map(|file| parse(&file)).map(StoredFile::Rejects);
         let snapshots =
@@ -115,8 +122,12 @@ impl Location {
         })
     }
 
-    pub(super) fn read<T>(&self, file: &str, decode: impl FnOnce(bytes::Bytes) -> Result<T>) -> Result<T> {
-        let bytes = self.store.read(file)?.ok_or_else(|| Error::corrupt("the file is missing"));
+    pub(super) fn read<T>(&self, file: &str, decode: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
+        self.decode(file, self.store.read(file)?, decode)
+    }
+
+    fn decode<T>(&self, file: &str, bytes: Option<Bytes>, decode: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
+        let bytes = bytes.ok_or_else(|| Error::corrupt("the file is missing"));
         bytes.and_then(decode).context(|| self.store.describe(file))
     }
 }

@@ -4,9 +4,8 @@ mod commit;
 mod frame;
 mod location;
 mod snapshot;
-mod store;
 
 pub use commit::{Commit, Receipt, TaskCut};
+pub use leat_objects::Store;
 pub use location::{Binding, Location, StoredFile};
 pub use snapshot::{Manifest, Transfer};
-pub use store::Store;

@@ -13,7 +13,7 @@ use crate::in_parallel;
 
 /// The version also covers the sorted files, which have format 3 of `lsm-tree`.
 const FORMAT: Format = Format { kind: *b"snap", version: 1 };
-const DOWNLOADS: usize = 8;
+const DOWNLOADS: usize = 16;
 const UPLOADS: usize = 3;
 
 /// Every task of a worker, as of one cut.
@@ -51,7 +51,7 @@ impl Location {
     pub fn save(&self, disk: &Disk, manifest: &Manifest) -> Result<(FileId, u64)> {
         let (name, bytes) = (disk.new_name(), FORMAT.encode(manifest)?);
         let own = disk.folder().write(&name, |add| add(&bytes))?;
-        let present: BTreeSet<String> = self.store.list("snapshots")?.into_iter().collect();
+        let present: BTreeSet<String> = self.store.list("snapshots")?.into_iter().map(|file| file.name).collect();
         let new: Vec<_> =
             manifest.files().chain([&own]).filter(|file| !present.contains(&stored_name(&file.name))).collect();
         let uploaded = new.iter().map(|file| file.size).sum();
@@ -60,7 +60,7 @@ impl Location {
             if FileId::of(&file.name, &contents) != *file {
                 return Err(disk.damage(&file.name, "its checksum is wrong"));
             }
-            self.store.create(&stored_name(&file.name), vec![contents.into()]).map(drop)
+            self.store.create(&stored_name(&file.name), vec![contents.into()])
         })?;
         Ok((own, uploaded))
     }

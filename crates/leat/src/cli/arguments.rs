@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
 /// Runs jobs over streams and files, exactly once.
@@ -27,7 +28,7 @@ pub enum Command<S: Args, T: Args> {
         #[command(flatten)]
         source: S,
         /// The state folder of the run to compare it with [default: .leat/JOB, if it exists]
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", value_parser = state_folder())]
         state: Option<PathBuf>,
     },
     /// Show where a run stands
@@ -59,7 +60,7 @@ pub struct Run<S: Args> {
     #[command(flatten)]
     pub source: S,
     /// The folder for durable state [default: .leat/JOB; none if the script writes no table]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = state_folder())]
     pub state: Option<PathBuf>,
     /// The folder for this worker's disposable copy of state [default: `local` in the state folder]
     #[arg(long, value_name = "DIR")]
@@ -100,8 +101,18 @@ pub struct NoSource {}
 #[derive(Args)]
 pub struct StateOnly {
     /// The job's state folder [default: .leat/JOB]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = state_folder())]
     pub state: Option<PathBuf>,
+}
+
+pub fn state_folder() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        if path.to_string_lossy().starts_with("s3://") {
+            Err("state in S3 needs a shared coordinator, and only the embedded one exists; give a folder")
+        } else {
+            Ok(path)
+        }
+    })
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -30,7 +30,7 @@ pub struct Target {
     #[arg(value_name = "JOB.sql")]
     pub script: Option<PathBuf>,
     /// The job's state folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = super::arguments::state_folder())]
     pub state: Option<PathBuf>,
 }
 

@@ -157,7 +157,7 @@ impl Csv {
         }
         out.extend(quote);
         for (index, character) in value.char_indices() {
-            let ends_field = character == self.dialect.delimiter.into() || matches!(character, '\n' | '\r');
+            let ends_field = character == char::from(self.dialect.delimiter) || matches!(character, '\n' | '\r');
             let hides_field = index == 0 && (character == '\u{feff}' || self.dialect.is_comment(value.as_bytes()));
             if Some(character) == quote || Some(character) == escape {
                 out.push(character);
