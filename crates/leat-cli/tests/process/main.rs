@@ -13,6 +13,7 @@ mod following;
 mod full_disk;
 mod harness;
 mod runs;
+mod s3;
 mod side_inputs;
 mod spilling;
 mod stopping;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use leat_core::{Context, Error, Result};
 
 use super::input::{Stat, if_found};
+use super::s3;
 
 /// Files in natural order of their paths.
 pub type Listed = Vec<(PathBuf, Stat)>;
@@ -16,12 +17,16 @@ pub type Listed = Vec<(PathBuf, Stat)>;
 /// The file at `path`, or the visible files under it; `None` if there is nothing there.
 pub fn list(path: &Path) -> Result<Option<Listed>> {
     let mut walk = Walk::default();
-    Ok(walk.visit(path)?.then(|| walk.finish()))
+    let found = match s3::url(path) {
+        Some(url) => walk.take_objects(s3::list(url)?, |ancestor| ancestor == path),
+        None => walk.visit(path)?,
+    };
+    Ok(found.then(|| walk.finish()))
 }
 
 /// As [`list`], for all that `pattern` matches unless something has that very name.
 pub fn list_matching(pattern: &Path) -> Result<Option<Listed>> {
-    if !is_glob(pattern) || pattern.exists() {
+    if !is_glob(pattern) || s3::url(pattern).map_or_else(|| Ok(pattern.exists()), s3::exists)? {
         return list(pattern);
     }
     let text = pattern.to_string_lossy();
@@ -33,6 +38,12 @@ pub fn list_matching(pattern: &Path) -> Result<Option<Listed>> {
     let is_wanted = |name: &OsStr| !is_hidden(name) || hidden_parts.iter().any(|part| part.matches_path(name.as_ref()));
 
     let (mut walk, mut found) = (Walk::default(), false);
+    if let Some(url) = pattern.ancestors().find(|ancestor| !is_glob(ancestor)).and_then(s3::url) {
+        let pattern = glob::Pattern::new(&text).map_err(invalid)?;
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let is_match = |path: &Path| pattern.matches_path_with(path, options) && path.iter().all(is_wanted);
+        return Ok(walk.take_objects(s3::list(url)?, is_match).then(|| walk.finish()));
+    }
     for matched in glob::glob(&text).map_err(invalid)? {
         let matched = matched.map_err(Error::io)?;
         if matched.iter().all(is_wanted) {
@@ -79,6 +90,20 @@ impl Walk {
             }
         }
         Ok(true)
+    }
+
+    /// Takes the objects that are matches, or visible under one. Returns whether there is any match.
+    fn take_objects(&mut self, objects: Listed, is_match: impl Fn(&Path) -> bool) -> bool {
+        let mut found = false;
+        for (path, stat) in objects {
+            let Some(depth) = path.ancestors().position(&is_match) else { continue };
+            found = true;
+            // An empty object has no rows, and often only stands for a folder.
+            if stat.size > 0 && !path.iter().rev().take(depth).any(is_hidden) {
+                self.files.push((path, stat));
+            }
+        }
+        found
     }
 
     fn finish(mut self) -> Listed {

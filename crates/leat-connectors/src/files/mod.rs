@@ -4,6 +4,7 @@ mod input;
 mod listing;
 mod partition;
 mod read;
+mod s3;
 mod write;
 
 use std::num::NonZeroU64;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use leat_core::Result;
 use leat_core::text::quoted;
+use leat_objects::S3Url;
 
 pub use read::Metadata;
 pub use write::publish;
@@ -107,11 +109,14 @@ fn check_options_without_effect(options: &mut Options<'_>) -> Checked<()> {
 }
 
 fn parse_path(text: &str) -> Result<PathBuf, String> {
+    if let Some(S3Url { bucket, key }) = S3Url::parse(text).map_err(|error| error.to_string())? {
+        return Ok(format!("s3://{bucket}/{key}").trim_end_matches('/').into());
+    }
     let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let path = match text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)) {
         Some(("file", path)) if path.starts_with('/') => path,
         Some(("file", _)) => return Err("a file URL has an absolute path, as in 'file:///data/orders'".to_owned()),
-        Some((scheme, _)) => return Err(format!("'{scheme}://' is not supported; give a local path")),
+        Some((scheme, _)) => return Err(format!("'{scheme}://' is not supported; give a local path or an s3:// URL")),
         None => text.strip_prefix("file:").filter(|path| path.starts_with('/')).unwrap_or(text),
     };
     if path.is_empty() {

@@ -36,18 +36,26 @@ pub fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
 }
 
 /// A temporary folder with a script, `job.sql`, and a folder for its input, `in`.
-pub struct Sandbox(TempDir);
+pub struct Sandbox {
+    folder: TempDir,
+    variables: Vec<(&'static str, String)>,
+}
 
 impl Sandbox {
     pub fn new(script: &str) -> Self {
-        let sandbox = Self(TempDir::new().unwrap());
+        let sandbox = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
         sandbox.write("job.sql", script);
         fs::create_dir(sandbox.path("in")).unwrap();
         sandbox
     }
 
+    /// Sets environment variables for every command.
+    pub fn with_variables(self, variables: Vec<(&'static str, String)>) -> Self {
+        Self { variables, ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -63,7 +71,12 @@ impl Sandbox {
     /// `leat` with these arguments, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_leat"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        // No test may reach the account of whoever runs it.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")) {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.iter().cloned());
         command
     }
 

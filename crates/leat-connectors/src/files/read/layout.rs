@@ -10,6 +10,7 @@ use leat_core::{Batch, Error, Result};
 
 use crate::files::input::Stat;
 use crate::files::partition::Partitioning;
+use crate::files::s3;
 use crate::options::not_among;
 use crate::{Column, Table};
 
@@ -45,9 +46,10 @@ impl Metadata {
         }
     }
 
-    fn value(self, path: &Path, stat: Stat) -> Result<ArrayRef> {
+    fn value(self, path: &Path, stat: &Stat) -> Result<ArrayRef> {
         let text = |path: &Path| Arc::new(StringViewArray::from_iter_values([path.to_string_lossy()]));
         Ok(match self {
+            Self::Path if s3::url(path).is_some() => text(path),
             Self::Path => text(&std::path::absolute(path)?),
             Self::Name => text(path.file_name().unwrap_or_default().as_ref()),
             Self::Size => Arc::new(Int64Array::from(vec![stat.size as i64])),
@@ -102,7 +104,7 @@ impl Layout {
     }
 
     /// The batch for `len` rows that were decoded from the file at `path`.
-    pub fn batch(&self, decoded: &[ArrayRef], len: usize, path: &Path, stat: Stat) -> Result<Batch> {
+    pub fn batch(&self, decoded: &[ArrayRef], len: usize, path: &Path, stat: &Stat) -> Result<Batch> {
         let repeated = |value: ArrayRef| Ok(take(&value, &UInt32Array::from_value(0, len), None)?);
         let columns = self.origins.iter().map(|origin| match origin {
             Origin::Decoded(index) => Ok(decoded[*index].clone()),

@@ -8,6 +8,7 @@ use leat_core::{BATCH_ROWS, Chunk, Decoded, Error, Origins, Result};
 
 use super::numbering::{BlockRecords, LineNumbers};
 use super::tracked::{Cutter, Mark, OpenFile};
+use crate::files::input::Inputs;
 use crate::format::{Decoder, Opening};
 
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -44,8 +45,8 @@ impl Cutter for Lines {
 }
 
 impl Lines {
-    pub fn new(decoder: Arc<dyn Decoder>) -> Self {
-        Self { decoder, data_start: None, numbers: Arc::default() }
+    pub fn new(decoder: Arc<dyn Decoder>, inputs: Inputs) -> Self {
+        Self { decoder, data_start: None, numbers: LineNumbers::new(inputs).into() }
     }
 
     fn read_opening(&mut self, file: &OpenFile) -> Result<Option<u64>> {

@@ -16,6 +16,7 @@ use leat_core::{Error, Result, Source, Split, SplitReader};
 pub use layout::Metadata;
 
 use super::Files;
+use super::input::Inputs;
 use super::listing::{is_glob, list_matching};
 use crate::format::{Decoder, Syntax};
 use crate::{Column, Table};
@@ -29,6 +30,7 @@ pub struct FileSource {
     monitor_interval: Option<Duration>,
     is_changelog: bool,
     layout: Arc<Layout>,
+    inputs: Inputs,
     contents: Contents,
 }
 
@@ -49,6 +51,7 @@ impl FileSource {
             Syntax::Parquet(_) => Contents::Parquet { stored, wanted },
         };
         Ok(Self {
+            inputs: Inputs::at(&files.path),
             path: files.path,
             monitor_interval: files.monitor_interval,
             is_changelog,
@@ -70,6 +73,7 @@ impl Source for FileSource {
             None if is_glob(&self.path) => return Err(Error::io(format!("no file matches {}", self.path.display()))),
             None => return Err(Error::io(format!("{}: no such file or folder", self.path.display()))),
         };
+        self.inputs.discovered(&self.path, &files)?;
         let splits = files.into_iter().map(|(path, stat)| {
             let id = path.to_str().ok_or_else(|| Error::io(format!("the name of {path:?} is not UTF-8")))?;
             Ok(Split { id: id.to_owned(), size: stat.size, version: stat.version() })
@@ -86,11 +90,12 @@ impl Source for FileSource {
     }
 
     fn open(&self, split: &Split, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>> {
-        let (layout, follows) = (self.layout.clone(), self.monitor_interval.is_some());
         match &self.contents {
-            Contents::Lines(decoder) => Tracked::open(split, position, layout, follows, Lines::new(decoder.clone())),
+            Contents::Lines(decoder) => {
+                Tracked::open(self, split, position, Lines::new(decoder.clone(), self.inputs.clone()))
+            }
             Contents::Parquet { stored, wanted } => {
-                Tracked::open(split, position, layout, follows, RowGroups::new(stored.clone(), wanted.clone()))
+                Tracked::open(self, split, position, RowGroups::new(stored.clone(), wanted.clone()))
             }
         }
     }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
 use std::sync::Arc;
 
 use leat_core::arrow::buffer::Buffer;
 use leat_core::{Context, Error, Place, Records, Reject, RejectKind, Result};
 use parking_lot::Mutex;
 
-use crate::files::input::Input;
+use crate::files::input::Inputs;
 use crate::format::{Decoder, Fault};
 
 const COUNTED_AT_ONCE: usize = 1 << 20;
@@ -17,19 +16,22 @@ const COUNTED_AT_ONCE: usize = 1 << 20;
 const MAX_KNOWN: usize = 256;
 
 /// The line numbers of recent places in one file.
-#[derive(Default)]
 pub struct LineNumbers {
+    inputs: Inputs,
     known: Mutex<BTreeMap<u64, u64>>,
 }
 
 impl LineNumbers {
+    pub fn new(inputs: Inputs) -> Self {
+        Self { inputs, known: Mutex::default() }
+    }
+
     /// The line of the byte at `offset`, counted from the nearest known place before it.
     pub fn line_at(&self, path: &str, offset: u64) -> Result<u64> {
         let mut known = self.known.lock();
         let (from, mut line) = known.range(..=offset).next_back().map_or((0, 1), |(&from, &line)| (from, line));
         if from < offset {
-            let input =
-                Input::open(Path::new(path))?.ok_or_else(|| Error::io("it was removed while it was being read"))?;
+            let input = self.inputs.open(path)?.ok_or_else(|| Error::io("it was removed while it was being read"))?;
             for start in (from..offset).step_by(COUNTED_AT_ONCE) {
                 line += newlines(&input.read(start..offset.min(start + COUNTED_AT_ONCE as u64))?);
             }

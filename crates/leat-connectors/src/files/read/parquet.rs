@@ -25,6 +25,8 @@ use crate::format::{conform, find_field, readable_writer};
 const MAGIC: &[u8] = b"PAR1";
 /// A larger row group is decoded in parts, to bound memory.
 const MAX_CHUNK_ROWS: u64 = 1 << 17;
+/// What is read to find the header of a page, which may reach beyond its column.
+const HEADER_READ_BYTES: usize = 8 << 10;
 
 pub struct RowGroups {
     stored: Fields,
@@ -34,7 +36,7 @@ pub struct RowGroups {
 }
 
 impl Cutter for RowGroups {
-    fn cut(&mut self, file: OpenFile, mark: Mark) -> Result<Option<(Box<dyn Chunk>, Mark)>> {
+    fn cut(&mut self, mut file: OpenFile, mark: Mark) -> Result<Option<(Box<dyn Chunk>, Mark)>> {
         let size = file.input.stat.size;
         if mark.bytes > 0 && mark.bytes != size {
             return Err(Error::io("it has grown since it was read, which a complete Parquet file cannot do"));
@@ -56,6 +58,7 @@ impl Cutter for RowGroups {
                 let within = start..len.min(start + MAX_CHUNK_ROWS);
                 let mark = Mark { bytes: size, rows, rows_left: rows - first_row - within.end };
                 self.footer = (mark.rows_left > 0).then(|| footer.clone());
+                file.input = file.input.with_ranges(self.byte_ranges(&footer, group), within.end < len)?;
                 return Ok(Some((
                     Box::new(Slice { file, footer, wanted: self.wanted.clone(), group, first_row, within }),
                     mark,
@@ -70,6 +73,16 @@ impl Cutter for RowGroups {
 impl RowGroups {
     pub fn new(stored: Fields, wanted: Fields) -> Self {
         Self { stored, wanted, footer: None }
+    }
+
+    /// Where the wanted columns of a row group are.
+    fn byte_ranges(&self, footer: &ArrowReaderMetadata, group: usize) -> impl Iterator<Item = Range<u64>> {
+        let (wanted, chunks) = (projection(footer, &self.wanted), footer.metadata().row_group(group).columns());
+        chunks.iter().enumerate().filter(move |(leaf, _)| wanted.leaf_included(*leaf)).filter_map(|(_, chunk)| {
+            let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
+            let len = u64::try_from(chunk.compressed_size()).ok()?;
+            Some(start..(start + len).saturating_add(HEADER_READ_BYTES as u64))
+        })
     }
 
     fn read_footer(&self, file: &OpenFile) -> Result<ArrowReaderMetadata> {
@@ -109,6 +122,11 @@ impl RowGroups {
     }
 }
 
+fn projection(footer: &ArrowReaderMetadata, wanted: &Fields) -> ProjectionMask {
+    let columns = wanted.iter().filter_map(|field| find_field(footer.schema().fields(), field.name()));
+    ProjectionMask::roots(footer.parquet_schema(), columns)
+}
+
 /// False if the file is still being written.
 fn is_complete(file: &OpenFile) -> Result<bool> {
     let (size, magic_len) = (file.input.stat.size, MAGIC.len() as u64);
@@ -144,11 +162,9 @@ impl Chunk for Slice {
 
 impl Slice {
     fn read(&self) -> Result<Decoded> {
-        let present = self.footer.schema().fields();
-        let columns = self.wanted.iter().filter_map(|field| find_field(present, field.name()));
         let batches =
             ParquetRecordBatchReaderBuilder::new_with_metadata(Pages::at(&self.file.input, 0), self.footer.clone())
-                .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), columns))
+                .with_projection(projection(&self.footer, &self.wanted))
                 .with_row_groups(vec![self.group])
                 .with_offset(self.within.start as usize)
                 .with_limit((self.within.end - self.within.start) as usize)
@@ -248,7 +264,7 @@ impl ChunkReader for Pages {
     type T = BufReader<Self>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::new(Self::at(&self.input, start)))
+        Ok(BufReader::with_capacity(HEADER_READ_BYTES, Self::at(&self.input, start)))
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {

@@ -8,12 +8,10 @@ use leat_core::{Batch, Chunk, Context, Decoded, Error, Next, Result, Split, Spli
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::FileSource;
 use super::layout::Layout;
-use crate::files::input::{Input, Stat};
+use crate::files::input::{CHECKED_BYTES, Input, Inputs, Stat};
 use crate::stored::Stored;
-
-/// How much of each end of a prefix its checksum covers.
-const CHECKED_BYTES: u64 = 1024;
 
 /// How much of a file has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -37,6 +35,8 @@ impl Mark {
 struct Position {
     mark: Mark,
     checksum: u64,
+    /// The hash of the tag of the object that was read. One that still has that tag needs no checking.
+    tag: Option<u64>,
 }
 
 impl Stored for Position {
@@ -62,13 +62,14 @@ pub struct OpenFile {
 impl OpenFile {
     /// The source's batch for `len` decoded rows.
     pub fn batch(&self, decoded: &[ArrayRef], len: usize) -> Result<Batch> {
-        self.layout.batch(decoded, len, Path::new(&*self.path), self.input.stat)
+        self.layout.batch(decoded, len, Path::new(&*self.path), &self.input.stat)
     }
 }
 
 pub struct Tracked<C> {
     path: Arc<str>,
     layout: Arc<Layout>,
+    inputs: Inputs,
     follows: bool,
     cutter: C,
     position: Position,
@@ -80,41 +81,42 @@ pub struct Tracked<C> {
 
 impl<C: Cutter> Tracked<C> {
     pub fn open(
+        source: &FileSource,
         split: &Split,
         position: Option<&[u8]>,
-        layout: Arc<Layout>,
-        follows: bool,
         cutter: C,
     ) -> Result<Box<dyn SplitReader>> {
         let position = position.map(Position::from_bytes).transpose().context(|| &split.id)?.unwrap_or_default();
         let has_unread = position.mark.progress() < split.size;
         let path = split.id.as_str().into();
-        Ok(Box::new(Self { path, layout, follows, cutter, position, has_unread, quiet_at: None }))
+        let (layout, inputs, follows) =
+            (source.layout.clone(), source.inputs.clone(), source.monitor_interval.is_some());
+        Ok(Box::new(Self { path, layout, inputs, follows, cutter, position, has_unread, quiet_at: None }))
     }
 
     fn claim(&mut self) -> Result<Option<Box<dyn Chunk>>> {
-        let Some(input) = Input::open(Path::new(&*self.path))?.map(Arc::new) else {
+        let Some(input) = self.inputs.open(&self.path)?.map(Arc::new) else {
             return if self.has_unread {
                 Err(Error::io("it was removed before it was read to its end"))
             } else {
                 Ok(None)
             };
         };
-        if self.quiet_at == Some(input.stat) {
+        if self.quiet_at.as_ref() == Some(&input.stat) {
             return Ok(None);
         }
         self.verify(&input)?;
         let file = OpenFile {
             path: self.path.clone(),
             input: input.clone(),
-            follows: self.follows,
+            follows: self.follows && self.inputs.can_be_partial(),
             layout: self.layout.clone(),
         };
         let Some((chunk, mark)) = self.cutter.cut(file, self.position.mark)? else {
-            (self.has_unread, self.quiet_at) = (false, Some(input.stat));
+            (self.has_unread, self.quiet_at) = (false, Some(input.stat.clone()));
             return Ok(None);
         };
-        self.position = Position { mark, checksum: checksum(&input, mark.bytes)? };
+        self.position = Position { mark, checksum: checksum(&input, mark.bytes)?, tag: tag(&input) };
         self.has_unread = mark.progress() < input.stat.size;
         Ok(Some(Box::new(Named { path: self.path.clone(), chunk })))
     }
@@ -122,7 +124,9 @@ impl<C: Cutter> Tracked<C> {
     fn verify(&self, input: &Input) -> Result<()> {
         const REMEDY: &str = "put it back, or read everything again with --new-run";
         let (read, size) = (self.position.mark.bytes, input.stat.size);
-        if size < read {
+        if self.position.tag.is_some() && self.position.tag == tag(input) {
+            Ok(())
+        } else if size < read {
             Err(Error::io(format!("it was truncated or replaced: {read} bytes were read, and it has {size}; {REMEDY}")))
         } else if read > 0 && checksum(input, read)? != self.position.checksum {
             Err(Error::io(format!("it was replaced, or changed in the {read} bytes that were already read; {REMEDY}")))
@@ -153,6 +157,10 @@ impl<C: Cutter> SplitReader for Tracked<C> {
 fn checksum(input: &Input, prefix: u64) -> Result<u64> {
     let checked = prefix.min(CHECKED_BYTES);
     Ok(xxh3_64(&[input.read(0..checked)?, input.read(prefix - checked..prefix)?].concat()))
+}
+
+fn tag(input: &Input) -> Option<u64> {
+    input.stat.tag.as_ref().map(|tag| xxh3_64(tag.as_bytes()))
 }
 
 /// Names the file in a chunk's errors.

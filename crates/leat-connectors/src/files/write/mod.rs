@@ -22,7 +22,7 @@ pub use receipt::publish;
 use super::input::if_found;
 use super::listing::list;
 use super::partition::Partitioning;
-use super::{Files, KIND};
+use super::{Files, KIND, s3};
 use crate::Table;
 use crate::format::parquet::Parquet;
 use crate::format::{Encoder, Syntax};
@@ -54,11 +54,16 @@ enum Contents {
 
 impl FileSink {
     pub fn new(files: Files, table: &Table, overwrite: bool) -> Result<Self> {
-        let Files { path, partitioning, max_file_bytes, format, .. } = files;
+        let Files { path, partitioning, mut max_file_bytes, format, .. } = files;
         if path.to_string_lossy().contains(['*', '?']) {
             return Err(Error::invalid(format!("{} is a glob, and a sink needs a folder", path.display())));
         }
-        let folder = std::path::absolute(&path).context(|| path.display())?;
+        let folder = if s3::url(&path).is_some() {
+            max_file_bytes = max_file_bytes.into_iter().chain(NonZeroU64::new(s3::MAX_OBJECT_BYTES)).min();
+            path
+        } else {
+            std::path::absolute(&path).context(|| path.display())?
+        };
         if folder.to_str().is_none() {
             return Err(Error::invalid(format!("the name of {folder:?} is not UTF-8")));
         }
@@ -84,12 +89,15 @@ impl Sink for FileSink {
 
     fn open(&self, context: &SinkContext) -> Result<Box<dyn SinkWriter>> {
         let target = self.target.clone();
-        let folder = &target.folder;
-        if folder.is_file() {
+        let (folder, is_local) = (&target.folder, s3::url(&target.folder).is_none());
+        if is_local && !folder.is_file() {
+            durable::create_folder(folder)?;
+        }
+        let present = list(folder)?.unwrap_or_default();
+        if present.iter().any(|(path, _)| path == folder) {
             return Err(Error::io(format!("{} is a file, and a sink needs a folder", folder.display())));
         }
-        durable::create_folder(folder)?;
-        let names = Names::new(context, target.extension, &list(folder)?.unwrap_or_default());
+        let names = Names::new(context, target.extension, &present);
         remove_staged(folder, &names).context(|| folder.display())?;
         Ok(match &self.contents {
             Contents::Lines(encoder) => Box::new(FileWriter::new(target, names, Text(encoder.clone()))),
@@ -109,7 +117,9 @@ impl Sink for FileSink {
     }
 
     fn output_version(&self, run: &str) -> Result<String> {
-        let Some(files) = list(&self.target.folder)? else { return Ok("no folder".to_owned()) };
+        // A bucket has no empty folders.
+        let files = list(&self.target.folder)?.or(s3::url(&self.target.folder).map(|_| Vec::new()));
+        let Some(files) = files else { return Ok("no folder".to_owned()) };
         let mut hasher = Xxh3::new();
         for (path, stat) in files.iter().filter(|(path, _)| Published::parse(path).is_some_and(|name| name.run == run))
         {
@@ -121,6 +131,11 @@ impl Sink for FileSink {
 }
 
 fn remove_staged(folder: &Path, names: &Names) -> Result<()> {
+    if let Some(url) = s3::url(folder) {
+        let (store, mut staged) = (s3::bucket(url)?, s3::list(url)?);
+        staged.retain(|(path, _)| path.file_name().is_some_and(|name| names.is_staged(name)));
+        return durable::side_by_side(staged, |(path, _)| store.delete(s3::key(&path)));
+    }
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if names.is_staged(&entry.file_name()) {

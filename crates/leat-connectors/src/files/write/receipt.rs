@@ -1,14 +1,16 @@
 //! Makes committed files visible.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use leat_core::{Context, Result};
+use leat_objects::Store;
 use serde::{Deserialize, Serialize};
 
 use super::durable::{side_by_side, sync_folder};
 use crate::files::input::if_found;
+use crate::files::s3;
 use crate::stored::Stored;
 
 /// All paths are absolute.
@@ -33,6 +35,9 @@ impl Stored for Receipt {
 
 pub fn publish(receipt: &[u8]) -> Result<()> {
     let Receipt { folder, renames, replaced } = Receipt::from_bytes(receipt)?;
+    if let Some(url) = s3::url(&folder) {
+        return publish_objects(&s3::bucket(url)?, &renames, replaced);
+    }
     for Rename { staged, published } in &renames {
         // Without its staged name a file is published, and its reader may have taken it away since.
         if staged.try_exists().context(|| staged.display())? {
@@ -51,6 +56,16 @@ pub fn publish(receipt: &[u8]) -> Result<()> {
         _ = folders_of(file, &folder).filter(|&partition| partition != folder).try_for_each(fs::remove_dir);
     }
     sync_folders(&replaced, &folder)
+}
+
+/// Partitions go side by side, and the files of each in order, which a follower of changes relies on.
+fn publish_objects(store: &Store, renames: &[Rename], replaced: Vec<PathBuf>) -> Result<()> {
+    let mut partitions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    renames.iter().for_each(|rename| partitions.entry(rename.published.parent()).or_default().push(rename));
+    side_by_side(partitions.into_values().collect(), |renames| {
+        renames.iter().try_for_each(|rename| store.rename(s3::key(&rename.staged), s3::key(&rename.published)))
+    })?;
+    side_by_side(replaced, |file| store.delete(s3::key(&file)))
 }
 
 /// Syncs the folders from each file up to `root`.

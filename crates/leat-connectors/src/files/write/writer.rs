@@ -15,6 +15,7 @@ use super::names::Names;
 use super::receipt::{Receipt, Rename};
 use super::spool::Spool;
 use crate::files::listing::list;
+use crate::files::s3::{self, Scratch};
 use crate::stored::Stored;
 
 /// The most that all of an epoch's files keep in memory.
@@ -35,6 +36,7 @@ struct Epoch<F> {
     /// The files that have reached their size.
     full: Vec<Part<F>>,
     held: usize,
+    scratch: Scratch,
     /// Whether the files of earlier runs are still to be replaced.
     replaces: bool,
 }
@@ -47,7 +49,14 @@ struct Part<F> {
 
 impl<E: Encoding> FileWriter<E> {
     pub fn new(target: Target, names: Names, encoding: E) -> Self {
-        let epoch = Epoch { names, open: BTreeMap::new(), full: Vec::new(), held: 0, replaces: target.overwrite };
+        let epoch = Epoch {
+            names,
+            open: BTreeMap::new(),
+            full: Vec::new(),
+            held: 0,
+            scratch: Scratch::default(),
+            replaces: target.overwrite,
+        };
         Self { target, encoding, epoch: epoch.into() }
     }
 
@@ -71,7 +80,7 @@ impl<E: Encoding> FileWriter<E> {
         let mut entry = match epoch.open.entry(partition) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => {
-                let part = self.create(entry.key(), &mut epoch.names, &piece)?;
+                let part = self.create(entry.key(), &mut epoch.names, &epoch.scratch, &piece)?;
                 epoch.held += part.file.held();
                 entry.insert_entry(part)
             }
@@ -93,14 +102,19 @@ impl<E: Encoding> FileWriter<E> {
         Ok(())
     }
 
-    fn create(&self, partition: &str, names: &mut Names, first: &Piece<E>) -> Result<Part<E::File>> {
+    fn create(&self, partition: &str, names: &mut Names, scratch: &Scratch, first: &Piece<E>) -> Result<Part<E::File>> {
         let (staged, published) = names.next();
         let folder = &self.target.folder;
         let rename = Rename { staged: folder.join(staged), published: folder.join(partition).join(published) };
-        if rename.published.as_os_str().len() > MAX_PATH_BYTES {
-            return Err(Error::data(format!("the path of a partition is over {MAX_PATH_BYTES} bytes long")));
+        let keys = [&rename.staged, &rename.published].map(|path| s3::url(path).map(|url| url.key.len()));
+        let (len, max) = match keys.into_iter().flatten().max() {
+            Some(len) => (len, s3::MAX_KEY_BYTES),
+            None => (rename.published.as_os_str().len(), MAX_PATH_BYTES),
+        };
+        if len > max {
+            return Err(Error::data(format!("the path of a partition is over {max} bytes long")));
         }
-        Ok(Part { file: self.encoding.create(Spool::new(rename.staged.clone()), first)?, rename, bytes: 0 })
+        Ok(Part { file: self.encoding.create(Spool::new(rename.staged.clone(), scratch), first)?, rename, bytes: 0 })
     }
 }
 
@@ -122,7 +136,7 @@ impl<E: Encoding> SinkWriter for FileWriter<E> {
         let mut epoch = self.epoch.lock();
         let mut parts = take(&mut epoch.full);
         parts.extend(take(&mut epoch.open).into_values());
-        epoch.held = 0;
+        (epoch.held, epoch.scratch) = (0, Scratch::default());
         if parts.is_empty() && !(epoch.replaces && end == EpochEnd::Finishes) {
             return Ok(None);
         }
@@ -142,8 +156,10 @@ impl<F: OutputFile> Staged for StagedFiles<F> {
     fn store(self: Box<Self>) -> Result<Vec<u8>> {
         let (files, renames): (Vec<F>, _) = self.parts.into_iter().map(|part| (part.file, part.rename)).unzip();
         let mut receipt = Receipt { folder: self.folder, renames, replaced: Vec::new() };
-        side_by_side(files, |file| Ok(file.finish()?.sync()?)).context(|| cannot_write(&receipt.folder))?;
-        sync_folder(&receipt.folder)?;
+        side_by_side(files, |file| file.finish()?.sync()).context(|| cannot_write(&receipt.folder))?;
+        if s3::url(&receipt.folder).is_none() {
+            sync_folder(&receipt.folder)?;
+        }
         // They are named one by one, so that publishing this late can never remove a newer run's files.
         if let Some(names) = self.replacing {
             let present = list(&receipt.folder)?.into_iter().flatten().map(|(path, _)| path);
