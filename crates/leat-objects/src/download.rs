@@ -33,6 +33,11 @@ impl Download {
         Ok(Self(arrival.shared()))
     }
 
+    /// Whether it is known by now that they will not arrive.
+    pub fn has_failed(&self) -> bool {
+        self.0.clone().now_or_never().is_some_and(|result| result.is_err())
+    }
+
     /// Waits for them. It is for the caller to name the file in an error.
     pub fn wait(&self) -> Result<Bytes> {
         runtime::block_on(self.0.clone())

@@ -142,7 +142,19 @@ fn a_followed_prefix_gives_each_row_once() {
     bucket.put("in/1.json", lines(&[("a", 1, 1), ("a", 2, 2)]));
     bucket.put("in/2.json", lines(&[("b", 3, 3)]));
     worker.until(|| bucket.fetched().rows("out") == ["a 1", "a 2", "b 3"]);
+    assert!(worker.has_thread("leat-objects"));
     worker.end_with(libc::SIGTERM).code(0);
+}
+
+#[test]
+fn a_job_on_local_files_starts_no_threads_for_object_stores() {
+    let sandbox = Sandbox::new(&job(FOLLOW, COPY));
+    sandbox.write("in/1.json", lines(&[("a", 1, 1)]));
+    sandbox.ok(ONE_COMMIT);
+    sandbox.write("in/2.json", lines(&[("a", 2, 2)]));
+    let mut worker = sandbox.start(RUN);
+    sandbox.await_rows(&mut worker, &["a 1", "a 2"]);
+    assert!(!worker.has_thread("leat-objects"));
 }
 
 #[test]

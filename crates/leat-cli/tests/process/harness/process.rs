@@ -68,6 +68,11 @@ impl Process {
         self.until(|| fs::read_to_string(&stderr).unwrap().contains(words));
     }
 
+    pub fn has_thread(&self, name: &str) -> bool {
+        let mut threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        threads.any(|thread| fs::read_to_string(thread.path().join("comm")).is_ok_and(|found| found.trim() == name))
+    }
+
     #[track_caller]
     pub fn until_frozen(&mut self) {
         let status = format!("/proc/{}/status", self.child.id());

@@ -42,7 +42,9 @@ impl Blocks {
     /// The longer a reader has gone on in order, the more of the `following` blocks are fetched too.
     pub fn get(&mut self, store: &Store, block: Block, following: impl Iterator<Item = Block>) -> Result<Download> {
         let known = self.0.iter().position(|slot| slot.block == block).and_then(|place| self.0.remove(place));
-        let mut slot = known.map_or_else(|| Slot::fetch(store, block), Ok)?;
+        // A failure may date from an outage that is over.
+        let mut slot =
+            known.filter(|slot| !slot.download.has_failed()).map_or_else(|| Slot::fetch(store, block), Ok)?;
         if slot.run.is_none() {
             let mut runs = self.0.iter().filter_map(|other| other.run.as_ref());
             let before = runs.find(|run| run.next.as_ref() == Some(&slot.block)).map_or(0, |run| run.len);
@@ -59,11 +61,6 @@ impl Blocks {
         self.0.push_back(slot);
         self.0.drain(..self.0.len().saturating_sub(KEPT));
         Ok(download)
-    }
-
-    /// Drops all blocks, so that those that failed are fetched again.
-    pub fn clear(&mut self) {
-        self.0.clear();
     }
 }
 

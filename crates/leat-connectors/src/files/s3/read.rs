@@ -77,7 +77,7 @@ impl ObjectReader {
     /// Adds the bytes of a range that is within the object.
     pub fn read(&self, mut range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         while !range.is_empty() {
-            let (start, piece) = self.piece(&range).inspect_err(|_| self.objects.blocks.lock().clear())?;
+            let (start, piece) = self.piece(&range)?;
             let end = range.end.min(start + piece.len() as u64);
             if end <= range.start {
                 return Err(Error::io("the store sent less of it than was asked for"));
@@ -95,8 +95,11 @@ impl ObjectReader {
             return Ok(self.clone());
         }
         let (requests, mut handed_on) = (requests(ranges, object.size), self.objects.handed_on.lock());
+        let is_usable = |parts: &Parts| {
+            parts.iter().map(|(range, _)| range).eq(&requests) && !parts.iter().any(|(_, part)| part.has_failed())
+        };
         let parts = match handed_on.take() {
-            Some((of, parts)) if of == *object && parts.iter().map(|(range, _)| range).eq(&requests) => parts,
+            Some((of, parts)) if of == *object && is_usable(&parts) => parts,
             _ => {
                 let fetch = |range: Range<u64>| Ok((range.clone(), self.listing.store.download(object, range)?));
                 requests.into_iter().map(fetch).collect::<Result<_>>()?
