@@ -4,7 +4,7 @@ use leat_state::tables::Slot;
 
 /// Holding more than this gains little, and the keys would have left the processor's cache.
 const MAX_KEYS: usize = 32 << 10;
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Touched {

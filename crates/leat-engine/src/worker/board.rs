@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use leat_core::Error;
 use leat_core::time::{END, START};
+use leat_core::{BATCH_ROWS, Error};
 
 use leat_state::Memory;
 use leat_state::tables::Flush;
@@ -17,7 +17,7 @@ use crate::operators::Payload;
 const INBOX_ROWS: usize = 64 << 10;
 const INBOX_PAYLOADS: usize = 64;
 /// A payload can keep the whole chunk that it was decoded from in memory.
-const CHUNK_BYTES: usize = 2 << 20;
+const CHUNK_BYTES: usize = 1 << 20;
 
 pub(super) struct Board {
     pub tasks: Vec<Desk>,
@@ -109,9 +109,12 @@ impl Board {
 
     /// Whether a task's inbox takes no more until it has been emptied.
     pub fn is_full(&self, task: TaskId) -> bool {
-        let payloads = (self.memory.share(10) / CHUNK_BYTES).clamp(4, INBOX_PAYLOADS);
-        let payloads = if self.tasks[task].is_slow { 1 } else { payloads };
+        let payloads = if self.tasks[task].is_slow { 1 } else { self.inbox_payloads() };
         self.tasks[task].inbox_rows >= INBOX_ROWS || self.tasks[task].inbox.len() >= payloads
+    }
+
+    fn inbox_payloads(&self) -> usize {
+        (self.memory.share(10) / CHUNK_BYTES).clamp(4, INBOX_PAYLOADS)
     }
 
     /// Records a task's watermark, and stirs the tasks whose input it moves.
@@ -130,7 +133,8 @@ impl Board {
     }
 
     /// A keyed task that has something to do. Later stages go first, so that little is in flight.
-    pub fn ready_task(&self, layout: &Layout) -> Option<TaskId> {
+    /// If `patient`, a task that has few rows, and no watermark to act on, waits for more: it works faster on a large batch.
+    pub fn ready_task(&self, layout: &Layout, patient: bool) -> Option<TaskId> {
         let has_room = !self.memory.is_full();
         (0..self.tasks.len()).rev().find(|&task| {
             let desk = &self.tasks[task];
@@ -138,7 +142,9 @@ impl Board {
                 None => has_room && self.wants_to_fire(layout, task),
                 Some(_) => self.is_to_cut(layout, task),
             };
-            !desk.busy && (has_work || !desk.inbox.is_empty())
+            let has_few_rows =
+                (1..self.inbox_payloads() / 2).contains(&desk.inbox.len()) && desk.inbox_rows < BATCH_ROWS;
+            !desk.busy && (has_work || !desk.inbox.is_empty()) && !(patient && has_few_rows && !has_work)
         })
     }
 

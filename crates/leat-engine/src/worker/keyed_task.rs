@@ -12,9 +12,6 @@ use leat_state::tables::{Backing, Flush, Tables};
 use crate::graph::{Graph, NodeId, Operator};
 use crate::operators::{self, Found, Keyed, KeyedStore, Out, Payload};
 
-/// Batches below this size are worth copying together.
-const SMALL_BATCH_ROWS: usize = 256;
-
 pub(super) struct KeyedTask {
     /// Gone once the task has finished, unless it is a side table.
     state: Option<(Box<dyn Keyed>, Backing)>,
@@ -36,7 +33,7 @@ enum Lead {
 
 /// Copying batches together would lose their origins.
 fn can_join(batch: &Batch) -> bool {
-    batch.len() < SMALL_BATCH_ROWS && batch.origins.is_none()
+    batch.len() < BATCH_ROWS && batch.origins.is_none()
 }
 
 impl KeyedTask {
@@ -76,19 +73,21 @@ impl KeyedTask {
         Ok(has_due)
     }
 
-    fn take(&mut self, payloads: Vec<(usize, Payload)>, out: Out<'_>) -> Result<()> {
+    fn take(&mut self, mut payloads: Vec<(usize, Payload)>, out: Out<'_>) -> Result<()> {
         let Some((operator, _)) = &mut self.state else { return Ok(()) };
+        // Rows on different inputs have no order between them, so each input's can go together.
+        payloads.sort_by_key(|(port, _)| std::cmp::Reverse(*port));
         let mut payloads = payloads.into_iter().peekable();
         while let Some((port, payload)) = payloads.next() {
             match payload {
                 Payload::Partials(partials) => operator.merge(partials, out)?,
                 Payload::Rows(mut batch) => {
                     let (mut rows, mut more) = (batch.len(), Vec::new());
-                    let is_small = |(other, payload): &(usize, Payload)| {
+                    let follows = |(other, payload): &(usize, Payload)| {
                         *other == port && matches!(payload, Payload::Rows(batch) if can_join(batch))
                     };
                     while (can_join(&batch) && rows < BATCH_ROWS)
-                        && let Some((_, Payload::Rows(next))) = payloads.next_if(is_small)
+                        && let Some((_, Payload::Rows(next))) = payloads.next_if(follows)
                     {
                         rows += next.len();
                         more.push(next);

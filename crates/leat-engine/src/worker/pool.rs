@@ -82,7 +82,8 @@ impl<'a> Worker<'a> {
     fn serve(&self) {
         let mut board = self.board.lock();
         while !board.stopping && board.failure.is_none() {
-            if let Some(task) = board.ready_task(&self.layout) {
+            let reader = self.next_reader(&board);
+            if let Some(task) = board.ready_task(&self.layout, reader.is_ok()) {
                 self.step(&mut board, task);
                 continue;
             }
@@ -91,7 +92,7 @@ impl<'a> Worker<'a> {
                 self.end_side_inputs_if_due(&board);
                 continue;
             }
-            match self.next_reader(&board) {
+            match reader {
                 Ok((task, reader)) => {
                     (board.tasks[task].last_read, board.reading) = (Instant::now(), board.reading + 1);
                     self.unlocked(&mut board, || self.read(task, reader));

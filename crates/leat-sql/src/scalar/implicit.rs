@@ -85,7 +85,8 @@ pub(super) fn is_assignable(from: &DataType, to: &DataType) -> bool {
         (Null, _) | (Timestamp(..), Timestamp(..)) | (Timestamp(_, None), Date32 | Time64(_)) => true,
         (_, Decimal128(..) | Float64) => from.is_numeric(),
         (_, Float32) => from.is_numeric() && from != &Float64,
-        (_, Int8 | Int16 | Int32 | Int64) => from.is_integer() && from.primitive_width() <= to.primitive_width(),
+        // A script for Flink puts the SUM of an INT in an INT. A value that does not fit is an error.
+        (_, Int8 | Int16 | Int32 | Int64) => from.is_integer(),
         (_, Utf8View) => from.is_string(),
         (_, BinaryView) => is_binary(from),
         (List(from), List(to)) => is_assignable(from.data_type(), to.data_type()),

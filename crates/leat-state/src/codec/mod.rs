@@ -13,6 +13,7 @@
 //!
 //! A descending field has every byte after its marker inverted.
 
+mod compare;
 mod fixed;
 mod nested;
 mod rows;
@@ -25,6 +26,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use leat_core::{Error, Result};
 
+pub use compare::{compare, equal};
 pub use rows::Rows;
 use variable::{Content, Views};
 

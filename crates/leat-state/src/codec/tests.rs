@@ -98,3 +98,12 @@ fn the_stored_form_of_a_key_is_fixed() {
     assert_eq!(rows.get(0), b"\x01\x80\0\0\x07\x01bc\0");
     assert_eq!(key_group(rows.get(0)), 372);
 }
+
+#[test]
+fn keys_compare_as_slices_do() {
+    let keys: Vec<Vec<u8>> =
+        (0..20).flat_map(|len| (0..=len).map(move |one| (0..len).map(|at| u8::from(at == one)).collect())).collect();
+    for (a, b) in keys.iter().flat_map(|a| keys.iter().map(move |b| (a, b))) {
+        assert_eq!((compare(a, b), equal(a, b)), (a.cmp(b), a == b), "{a:?} and {b:?}");
+    }
+}

@@ -8,7 +8,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::codec::word;
+use crate::codec::{compare, word};
 
 /// Pages are small because a commit holds every page that changed, whole.
 const MAX_BYTES: usize = 4096;
@@ -99,15 +99,6 @@ impl<'a> Page<'a> {
     #[inline]
     fn end(self, place: usize) -> usize {
         u32::from_le_bytes(word(self.bytes, self.directory + 4 * place)) as usize
-    }
-}
-
-/// Most names differ within eight bytes, which are compared without a call.
-#[inline]
-fn compare(a: &[u8], b: &[u8]) -> Ordering {
-    match (a.first_chunk::<8>(), b.first_chunk::<8>()) {
-        (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
-        _ => a.cmp(b),
     }
 }
 

@@ -7,6 +7,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use leat_core::Result;
 use smallvec::SmallVec;
 
+use crate::codec::equal;
 use crate::disk::Layers;
 
 /// Names a record until the operator's call returns or, once written, until the next cut.
@@ -245,7 +246,7 @@ impl ValueTable {
 
     #[inline]
     fn in_memory(&self, key: &[u8], hash: u32) -> Option<Slot> {
-        let same = |&(slot, other): &(Slot, u32)| other == hash && self.key(slot) == key;
+        let same = |&(slot, other): &(Slot, u32)| other == hash && equal(self.key(slot), key);
         self.index.find(spread(hash), same).map(|&(slot, _)| slot)
     }
 

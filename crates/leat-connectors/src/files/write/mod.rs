@@ -113,7 +113,7 @@ impl Sink for FileSink {
     }
 
     fn publish(&self, receipt: &[u8]) -> Result<()> {
-        publish(receipt)
+        publish(receipt, Some(&self.target.folder))
     }
 
     fn output_version(&self, run: &str) -> Result<String> {

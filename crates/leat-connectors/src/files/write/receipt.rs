@@ -33,8 +33,30 @@ impl Stored for Receipt {
     const VERSION: u8 = 1;
 }
 
-pub fn publish(receipt: &[u8]) -> Result<()> {
-    let Receipt { folder, renames, replaced } = Receipt::from_bytes(receipt)?;
+impl Receipt {
+    /// The receipt for `folder`, if its staged files are there: the folder has then been moved or copied.
+    fn followed_to(self, folder: &Path) -> Self {
+        let moved =
+            |path: &PathBuf| path.strip_prefix(&self.folder).map_or_else(|_| path.clone(), |rest| folder.join(rest));
+        if folder == self.folder || !self.renames.iter().any(|rename| moved(&rename.staged).exists()) {
+            return self;
+        }
+        let renames = self
+            .renames
+            .iter()
+            .map(|rename| Rename { staged: moved(&rename.staged), published: moved(&rename.published) });
+        Self {
+            folder: folder.to_owned(),
+            renames: renames.collect(),
+            replaced: self.replaced.iter().map(moved).collect(),
+        }
+    }
+}
+
+/// `sink` is the folder that the job writes to now, if the job is at hand.
+pub fn publish(receipt: &[u8], sink: Option<&Path>) -> Result<()> {
+    let Receipt { folder, renames, replaced } =
+        sink.into_iter().fold(Receipt::from_bytes(receipt)?, Receipt::followed_to);
     if let Some(url) = s3::url(&folder) {
         return publish_objects(&s3::bucket(url)?, &renames, replaced);
     }

@@ -128,7 +128,7 @@ impl Keyed for Grouped {
                 self.results.emit(&self.groups.calls, out)?;
             }
         }
-        self.before.clear();
+        self.before = Rows::default();
         self.results.emit(&self.groups.calls, out)
     }
 

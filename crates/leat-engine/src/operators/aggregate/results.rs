@@ -59,8 +59,7 @@ impl Results {
         if len == 0 {
             return Ok(());
         }
-        let results = calls.results(&self.cells)?;
-        self.cells.clear();
+        let results = calls.results(&self.cells.take())?;
         let changed = changed(&results, len, &std::mem::take(&mut self.replaced))?;
         let mut columns = self.key_columns.decode(self.keys.take())?;
         for times in std::mem::take(&mut self.windows).into_iter().filter(|times| !times.is_empty()) {

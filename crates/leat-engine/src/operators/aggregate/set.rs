@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use leat_core::{Batch, Result};
-use leat_state::codec::{Codec, Rows, word};
+use leat_state::codec::{Codec, Rows, equal, word};
 use leat_state::tables::{EntryTable, Slot, ValueTable};
 use smallvec::SmallVec;
 
@@ -80,14 +80,20 @@ impl Set {
         let Target { calls, cells, entries } = target;
         let mut changes: SmallVec<[Vec<(usize, i64)>; 4]> = self.members.iter().map(|_| Vec::new()).collect();
         let mut repeats = (!self.retracts && rows.len() > 1).then(|| Repeats::new(rows.len()));
+        let mut wanted = Vec::with_capacity(rows.len());
         for row in rows {
             let is_live = |feed: &Feed| feed.live.as_ref().is_none_or(|live| live.value(row));
             let members =
                 feed.members.iter().rev().fold(0, |members, feed| members << 1 | Members::from(is_live(feed)));
-            if members == 0 || repeats.as_mut().is_some_and(|repeats| repeats.covers(&feed.values, slots, row, members))
+            if members != 0
+                && !repeats.as_mut().is_some_and(|repeats| repeats.covers(&feed.values, slots, row, members))
             {
-                continue;
+                wanted.push((u64::from(slots[row]) << 32 | row as u64, members));
             }
+        }
+        // A group's pages are in the processor's cache while its rows come one after another.
+        wanted.sort_unstable_by_key(|&(order, _)| order);
+        for (row, members) in wanted.into_iter().map(|(order, members)| (order as u32 as usize, members)) {
             let (root, weight) = (entries.root(cells.key(slots[row]))?, weights.map_or(1, |weights| weights[row]));
             let changed = self.count(entries, root, feed.values.get(row), members, weight)?;
             if let (Some(least), true) = (self.least, changed != 0) {
@@ -174,7 +180,7 @@ impl Repeats {
         let hash = |row: usize| self.hasher.hash_one(identity(row));
         let entry = self.seen.entry(
             hash(row),
-            |&(other, _)| identity(other as usize) == identity(row),
+            |&(other, _)| slots[other as usize] == slots[row] && equal(values.get(other as usize), values.get(row)),
             |&(other, _)| hash(other as usize),
         );
         let (_, given) = entry.or_insert((row as u32, 0)).into_mut();

@@ -177,8 +177,7 @@ impl Keyed for Ranker {
                 self.output.emit(out)?;
             }
         }
-        self.before.clear();
-        self.before_starts.clear();
+        (self.before, self.before_starts) = Default::default();
         self.output.emit(out)
     }
 

@@ -5,7 +5,7 @@
 //! is the row's fingerprint, every row is kept, and a count of its copies comes before it.
 
 use leat_core::Result;
-use leat_state::codec::{fingerprint, word};
+use leat_state::codec::{compare, fingerprint, word};
 use leat_state::tables::{EntryTable, Position, Slot};
 
 use super::leaders::Leaders;
@@ -80,7 +80,7 @@ impl Partitions {
         let Some(at) = self.entries.peek(&mut cursor)? else { return Ok(false) };
         let last = self.entries.entry(at).0;
         Ok(match self.ranking {
-            Ranking::RowNumber => name < last,
+            Ranking::RowNumber => compare(name, last).is_lt(),
             Ranking::Rank => self.sort_key(name) <= self.sort_key(last),
             Ranking::DenseRank => true,
         })

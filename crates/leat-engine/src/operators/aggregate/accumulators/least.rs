@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use leat_core::Result;
-use leat_state::codec::{Codec, Order, Rows};
+use leat_state::codec::{Codec, Order, Rows, compare};
 
 use super::super::cell::{Blob, Layout, Number};
 use super::{Accumulator, Argument, Events, ValueCodec, values_as};
@@ -80,7 +80,7 @@ impl LeastBytes {
     #[inline]
     fn offer(&self, cell: &mut Vec<u8>, candidate: &[u8]) {
         let least = self.least.get(cell);
-        if !candidate.is_empty() && (least.is_empty() || candidate < least) {
+        if !candidate.is_empty() && (least.is_empty() || compare(candidate, least).is_lt()) {
             self.least.set(cell, candidate);
         }
     }
