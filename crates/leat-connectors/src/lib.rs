@@ -17,7 +17,7 @@ pub use table::{Column, OptionError, Reading, ResultFormat, Table, Writing};
 /// Publishes a receipt of a built-in sink of this [`Sink::kind`](leat_core::Sink::kind), without its table.
 pub fn publish(kind: &str, receipt: &[u8]) -> Result<()> {
     match kind {
-        files::KIND => files::publish(receipt),
+        files::KIND => files::publish(receipt, None),
         console::KIND => console::publish(receipt),
         blackhole::KIND => Ok(()),
         _ => Err(Error::corrupt(format!("output was committed for the unknown connector '{kind}'"))),
