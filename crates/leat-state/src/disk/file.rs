@@ -111,10 +111,24 @@ impl Run {
         standard_bloom::Builder::get_hash(key)
     }
 
+    /// False only if the run has nothing for the key. It reads nothing from disk.
+    pub fn may_have(&self, key: &[u8], hash: u64) -> bool {
+        let passes = |file: &SortedFile| {
+            file.table
+                .pinned_filter_block
+                .as_ref()
+                .is_none_or(|filter| filter.maybe_contains_hash(hash).unwrap_or(true))
+        };
+        self.file_for(key).is_some_and(passes)
+    }
+
+    fn file_for(&self, key: &[u8]) -> Option<&SortedFile> {
+        self.0.get(self.0.partition_point(|file| &**file.table.metadata.key_range.max() < key)).map(|file| &**file)
+    }
+
     /// The key's value, which is empty if this run removes it.
     pub fn get(&self, key: &[u8], hash: u64) -> Result<Option<Vec<u8>>> {
-        let place = self.0.partition_point(|file| &**file.table.metadata.key_range.max() < key);
-        let Some(file) = self.0.get(place) else { return Ok(None) };
+        let Some(file) = self.file_for(key) else { return Ok(None) };
         let found = file.table.get(key, SeqNo::MAX, hash).map_err(|error| file.disk.damage(&file.id.name, error))?;
         Ok(found.map(|item| item.value.to_vec()))
     }

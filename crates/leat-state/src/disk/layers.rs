@@ -12,7 +12,7 @@ use super::frozen::Frozen;
 use super::merge::{merged, runs_to_merge};
 use super::{Disk, Runs};
 use crate::Memory;
-use crate::codec::word;
+use crate::codec::{compare, word};
 use crate::tables::changes::Change;
 
 /// How much of a key a ceiling holds.
@@ -37,6 +37,15 @@ struct Stack {
 
 fn beginning(key: &[u8]) -> &[u8] {
     &key[..key.len().min(CEILING_BYTES)]
+}
+
+impl Stack {
+    fn is_above(&self, place: u16, key: &[u8]) -> bool {
+        self.ceilings
+            .get(usize::from(place))
+            .and_then(Option::as_deref)
+            .is_none_or(|ceiling| compare(beginning(key), ceiling).is_gt())
+    }
 }
 
 impl Layers {
@@ -70,12 +79,7 @@ impl Layers {
 
     pub(crate) fn get(&self, place: u16, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let stack = self.stack.read();
-        if stack
-            .ceilings
-            .get(usize::from(place))
-            .and_then(Option::as_deref)
-            .is_none_or(|ceiling| beginning(key) > ceiling)
-        {
+        if stack.is_above(place, key) {
             return Ok(None);
         }
         let key = disk_key(place, key);
@@ -83,6 +87,15 @@ impl Layers {
         let in_files = stack.runs.iter().filter_map(|run| run.get(&key, hash).transpose());
         let newest = stack.frozen.iter().filter_map(|frozen| frozen.get(&key).map(Ok)).chain(in_files).next();
         Ok(newest.transpose()?.filter(|value| !value.is_empty()))
+    }
+
+    /// Mostly false if there is no such record, and never if there is. It reads nothing from disk.
+    pub(crate) fn may_have(&self, place: u16, key: &[u8]) -> bool {
+        let (stack, whole) = (self.stack.read(), disk_key(place, key));
+        let hash = Run::key_hash(&whole);
+        !stack.is_above(place, key)
+            && (stack.runs.iter().any(|run| run.may_have(&whole, hash))
+                || stack.frozen.iter().any(|frozen| frozen.get(&whole).is_some()))
     }
 
     /// Visits every record in the files. Gives up, and returns false, at one whose key they do not hold.

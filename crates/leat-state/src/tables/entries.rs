@@ -58,6 +58,12 @@ impl EntryTable {
         self.roots.slot(key)
     }
 
+    /// The root of a key that never has more than one entry, with that entry removed unread.
+    #[inline]
+    pub fn vacated_root(&mut self, key: &[u8]) -> Slot {
+        self.roots.blank(key)
+    }
+
     /// Frees a root if it has no entries.
     pub fn release(&mut self, root: Slot) {
         if self.roots.value(root).is_empty() {

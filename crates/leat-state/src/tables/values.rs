@@ -94,6 +94,14 @@ impl ValueTable {
         Ok(self.lookup(key, hash)?.unwrap_or_else(|| self.insert(key, hash)))
     }
 
+    /// The slot of `key`, with its value emptied. What it held is not read from disk.
+    #[inline]
+    pub fn blank(&mut self, key: &[u8]) -> Slot {
+        let slot = self.unread(key);
+        self.write(slot).clear();
+        slot
+    }
+
     /// A record's key.
     #[inline]
     pub fn key(&self, slot: Slot) -> &[u8] {
@@ -121,8 +129,8 @@ impl ValueTable {
 
     /// Sets the value of `key`.
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let slot = self.slot(key)?;
-        value.clone_into(self.write(slot));
+        let slot = self.blank(key);
+        self.write(slot).extend_from_slice(value);
         Ok(())
     }
 
@@ -225,15 +233,12 @@ impl ValueTable {
 
     /// Applies a change of an earlier commit or, if `from_disk`, takes in a record that the disk has.
     pub(super) fn restore(&mut self, key: &[u8], value: &[u8], from_disk: bool) {
-        let hash = self.hash(key);
-        let slot = self.in_memory(key, hash).unwrap_or_else(|| self.insert(key, hash));
+        let slot = self.unread(key);
         let record = &mut self.records[slot as usize];
         self.heap -= record.value_memory();
         record.value = value.to_vec();
         self.heap += record.value_memory();
-        // Asking the disk whether it has the key would cost more than assuming so.
-        record.flags |= if from_disk || self.cold.is_some() { ON_DISK } else { 0 }
-            | if from_disk { 0 } else { COMMITTED | UNFLUSHED };
+        record.flags |= if from_disk { ON_DISK } else { COMMITTED | UNFLUSHED };
         if value.is_empty() && !record.is(ON_DISK) {
             self.forget(slot);
         }
@@ -256,6 +261,19 @@ impl ValueTable {
             None if self.cold.is_some() => self.load(key, hash),
             found => Ok(found),
         }
+    }
+
+    /// The slot of a key whose value is about to be replaced.
+    #[inline]
+    fn unread(&mut self, key: &[u8]) -> Slot {
+        let hash = self.hash(key);
+        self.in_memory(key, hash).unwrap_or_else(|| {
+            let (slot, cold) = (self.insert(key, hash), self.cold.as_ref());
+            if cold.is_some_and(|(layers, place)| layers.may_have(*place, key)) {
+                self.records[slot as usize].flags |= ON_DISK;
+            }
+            slot
+        })
     }
 
     fn load(&mut self, key: &[u8], hash: u32) -> Result<Option<Slot>> {

@@ -34,8 +34,9 @@ impl Keyed for Table {
     fn process(&mut self, _: usize, batch: Batch, _: &[i64], _: Out<'_>) -> Result<()> {
         let (keys, values) = (self.keys.encode(&batch)?, self.whole_row.encode(&batch)?);
         let names = self.replaces_by.as_ref().map(|columns| columns.encode(&batch)).transpose()?;
+        let is_unique = self.replaces_by.as_ref().is_some_and(|columns| columns.indices.is_empty());
         for (row, (key, value)) in keys.iter().zip(values.iter()).enumerate() {
-            let root = self.rows.root(key)?;
+            let root = if is_unique { self.rows.vacated_root(key) } else { self.rows.root(key)? };
             if let Some(name) = names.as_ref().map(|names| names.get(row)) {
                 let cursor = self.rows.seek(root, name)?;
                 if cursor.hit().is_some() {
