@@ -9,9 +9,11 @@ use crate::oracle::Oracle;
 use crate::query::{Generator, Rel, ancestry};
 use crate::table::{Format, TICK, Table};
 
+const LARGE_EVERY: u64 = 50;
+
 /// Whether a seed has enough rows to split pages of state, and to fire in several batches.
 pub fn is_large(seed: u64) -> bool {
-    seed % 50 == 49
+    seed.is_multiple_of(LARGE_EVERY)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +42,7 @@ pub struct Case {
 impl Case {
     pub fn generate(seed: u64) -> Self {
         let dice = Dice::new(seed);
-        let mode = dice.pick(&[Mode::Batch, Mode::Streaming, Mode::Streaming, Mode::Following]);
+        let mode = dice.pick(&[Mode::Batch, Mode::Streaming, Mode::Streaming, Mode::Following, Mode::Following]);
         let is_large = is_large(seed);
         // The first origin makes times cross zero.
         let origin = dice.pick(&[-40 * TICK, 1_700_000_000_000]);
@@ -48,7 +50,7 @@ impl Case {
             [dice.pick(&[Format::Json, Format::Csv]), dice.pick(&[Format::Json, Format::Csv]), Format::Changelog];
         let table = |(number, format)| {
             let len = match dice.int(0..=19) {
-                _ if is_large && number != 1 => dice.count(12_000..=24_000),
+                _ if is_large && number != 1 => dice.count(12_000..=20_000),
                 0 => dice.count(0..=1),
                 1 | 2 => dice.count(300..=1200),
                 _ => dice.count(5..=120),
@@ -63,6 +65,10 @@ impl Case {
         let steps = ancestry(&last.step.inputs);
         let mut results = dice.some(steps.iter().filter(|relation| !relation.step.sql.is_empty()), 0..=1);
         results.push(last);
+        if is_large {
+            let turn = 2 * (seed / LARGE_EVERY) as usize;
+            results.extend((turn..turn + 2).filter_map(|turn| generator.in_turn(turn)));
+        }
         let parallelism = dice.pick(&[None, Some(1), Some(1), Some(2), Some(3), Some(5)]);
         let (uses_views, uses_plain_sinks) = (dice.percent(50), dice.percent(30));
         Self { seed, mode, is_large, tables, oracle, results, parallelism, uses_views, uses_plain_sinks }

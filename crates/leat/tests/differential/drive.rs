@@ -58,8 +58,8 @@ impl<'a> Driver<'a> {
 
     pub fn legs(&self) -> Vec<Leg> {
         let (dice, follows) = (&self.dice, self.case.mode == Mode::Following);
-        let slice = |_| if follows && dice.percent(40) { Leg::Live } else { Leg::CatchUp };
-        let mut legs: Vec<_> = (0..dice.pick(&[0, 1, 2, 3, 6])).map(slice).collect();
+        let slice = |_| if follows && dice.percent(60) { Leg::Live } else { Leg::CatchUp };
+        let mut legs: Vec<_> = (0..usize::from(follows) + dice.pick(&[0, 1, 2, 3, 5])).map(slice).collect();
         legs.extend(vec![Leg::Interrupted; if self.case.is_large { 3 } else { dice.pick(&[0, 0, 1]) }]);
         legs.extend((follows || dice.percent(20)).then_some(Leg::CatchUpAll));
         legs.push(Leg::Last);
@@ -103,10 +103,7 @@ impl<'a> Driver<'a> {
         let (job, handle, started) = (self.job.clone(), control.clone(), Instant::now());
         let worker = thread::spawn(move || job.run(&options, &handle));
         if leg == Leg::Live {
-            for _ in 0..self.dice.count(5..=25) {
-                thread::sleep(Duration::from_millis(3));
-                self.feed(|dice, left| dice.count(0..=left.div_ceil(12)));
-            }
+            self.trickle(&control);
         } else if leg == Leg::Interrupted {
             thread::sleep(Duration::from_millis(self.dice.int(0..=if self.case.is_large { 800 } else { 30 }) as u64));
         }
@@ -125,6 +122,20 @@ impl<'a> Driver<'a> {
             (Some(reject), _) => Err(format!("a row is rejected: {reject}")),
             (_, Ending::CaughtUp | Ending::Suspended) if leg == Leg::Last => Err("the job does not finish".to_owned()),
             _ => Ok(outcome),
+        }
+    }
+
+    /// Feeds a few lines at a time. The job mostly reads them before more come, so its watermark takes small steps.
+    fn trickle(&mut self, control: &Control) {
+        for _ in 0..self.dice.count(10..=50) {
+            let before = control.activity().rows;
+            self.feed(|dice, left| dice.count(1..=1 + left / 50).min(left));
+            for _ in (0..20).take_while(|_| control.activity().rows == before) {
+                thread::sleep(Duration::from_millis(1));
+            }
+            if self.feeds.iter().all(|feed| feed.written == feed.table.lines.len()) {
+                return;
+            }
         }
     }
 

@@ -176,7 +176,9 @@ impl Spread<'_> {
             self.clock += TICK * if dice.percent(5) { dice.int(8..=40) } else { dice.int(1..=4) };
         }
         let jitter = dice.pick(&[0, 0, 0, 0, 1, -1]);
-        let behind = (TICK * dice.int(0..=self.disorder / TICK) + jitter).clamp(0, self.disorder);
+        // Many rows come as late as they may, right on the watermark.
+        let behind = if dice.percent(25) { self.disorder } else { TICK * dice.int(-2..=self.disorder / TICK) + jitter };
+        let behind = behind.clamp(0, self.disorder);
         let text = if dice.percent(3) { "long ".repeat(dice.count(20..=70)) } else { dice.pick(&WORDS).to_owned() };
         let tags: Vec<_> = (0..dice.int(0..=3)).map(|_| (!dice.percent(self.nulls)).then(|| dice.int(0..=5))).collect();
         let nullable = [

@@ -11,6 +11,8 @@ mod window;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use leat_core::BATCH_ROWS;
+
 use crate::dice::Dice;
 use crate::oracle::Oracle;
 use crate::table::{Format, Table};
@@ -111,6 +113,22 @@ impl<'a> Generator<'a> {
             if timed && !step.is_timed() { None } else { self.add(step) }
         };
         (0..30).find_map(attempt).unwrap_or(input)
+    }
+
+    /// A step over a table of more than a batch. Successive turns go through the shapes that keep state.
+    pub fn in_turn(&self, turn: usize) -> Option<Rel> {
+        let shapes: [Shape<'a>; 8] = [
+            Self::aggregate,
+            Self::sort,
+            Self::aggregate_windows,
+            Self::join,
+            Self::top,
+            Self::over,
+            Self::aggregate_windows,
+            Self::subquery,
+        ];
+        let inputs = || self.tables.iter().filter(|table| table.len > BATCH_ROWS);
+        (0..30).find_map(|_| self.add(shapes[turn % shapes.len()](self, &self.dice.any(inputs())?, 0)?))
     }
 
     /// A second input, which is at times shared with another step.

@@ -3,6 +3,8 @@
 //! Which of two tied rows comes first is open, so where that matters a step shows only the columns
 //! in which tied rows agree.
 
+use leat_core::BATCH_ROWS;
+
 use super::aggregate::{FEW_ROWS, Site};
 use super::{Column, Generator, Rel, Step, clause, exact, list, timed_if, untimed};
 use crate::dialect::{either, interval};
@@ -99,7 +101,7 @@ impl Generator<'_> {
         let limit = self.dice.perhaps(if self.bounded { 60 } else { 100 }, || {
             format!(
                 "LIMIT {} {}",
-                self.limit(input) * 3,
+                self.limit(input) + self.dice.count(0..=8),
                 self.dice.perhaps(30, || format!("OFFSET {}", self.limit(input)))
             )
         });
@@ -120,7 +122,11 @@ impl Generator<'_> {
     }
 
     fn limit(&self, input: &Rel) -> usize {
-        if self.dice.percent(15) { self.dice.count(1..=1 + input.len / 2) } else { self.dice.count(1..=4) }
+        match self.dice.int(0..=9) {
+            3.. if input.len > BATCH_ROWS => self.dice.count(BATCH_ROWS..=input.len),
+            0 | 1 => self.dice.count(1..=1 + input.len / 2),
+            _ => self.dice.count(1..=4),
+        }
     }
 
     /// `first`, if given, and then at least `least` other columns.
