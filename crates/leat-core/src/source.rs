@@ -27,6 +27,9 @@ pub trait Source: Send + Sync {
         self.poll_interval().is_none()
     }
 
+    /// Called before a worker reads. All that was claimed since the last commit will be claimed again.
+    fn rewind(&self) {}
+
     /// Called at each cut, while no split is being read. What it returns is called once all that
     /// has been claimed so far is committed.
     fn cut(&self) -> Option<Box<dyn FnOnce() + Send>> {

@@ -29,6 +29,7 @@
 //! |---|---|
 //! | `sql` | `Job::from_sql`, and `Flow::sql` for queries over streams |
 //! | `cli` | `Job::main`, which gives a job the flags and subcommands of `leat` |
+//! | `s3` | State and files on S3 |
 
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -67,3 +68,8 @@ pub use stream::sql::Change;
 pub use stream::{CallLimits, KeyedStream, SideInput, Stream, Window, Windowed, WindowedStream};
 pub use task::{Context, End, KeyedState, ListState, MapState, Task, Timer, Uses, ValueState};
 pub use timestamp::Timestamp;
+
+/// Compiles the guide's samples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Guide;

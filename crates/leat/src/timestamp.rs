@@ -1,11 +1,14 @@
 //! Points in time.
 
 use std::fmt::{self, Debug, Display};
-use std::ops::{Add, Sub};
+use std::ops::{Add, RangeInclusive, Sub};
 use std::time::Duration;
 
 use leat_core::time;
 use serde::{Deserialize, Serialize};
+
+/// The years 1 to 9999, within which the arithmetic of windows cannot overflow.
+pub(crate) const EVENT_TIMES: RangeInclusive<i64> = -62_135_596_800_000..=253_402_300_799_999;
 
 /// Milliseconds since 1970. In a table or in SQL it is a `TIMESTAMP(3)`, and for serde it is that number.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

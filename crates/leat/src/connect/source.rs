@@ -109,6 +109,10 @@ impl<S: Source> leat_core::Source for Adapter<S> {
         self.0.source.has_fixed_splits()
     }
 
+    fn rewind(&self) {
+        self.0.moved.lock().clear();
+    }
+
     fn cut(&self) -> Option<Box<dyn FnOnce() + Send>> {
         let (shared, moved) = (self.0.clone(), std::mem::take(&mut *self.0.moved.lock()));
         Some(Box::new(move || {
@@ -119,8 +123,6 @@ impl<S: Source> leat_core::Source for Adapter<S> {
     }
 
     fn open(&self, split: &Split, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>> {
-        // An earlier worker may have read further than it committed.
-        self.0.moved.lock().remove(&split.id);
         let (count, position) = position.map(parse).transpose()?.unwrap_or_default();
         let mut reader = Reader { shared: self.0.clone(), split: split.id.clone(), count, position, stored: vec![] };
         reader.store()?;

@@ -1,7 +1,6 @@
 //! Gives a source's records their event time, where each split has its own watermark.
 
 use std::fmt::{self, Display};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,14 +11,11 @@ use leat_engine::graph::{Operator, SourceTime};
 
 use super::chain::{self, Chain, EventTime, Pass, Step};
 use super::{Place, Stream};
-use crate::timestamp::millis;
+use crate::timestamp::{EVENT_TIMES, millis};
 use crate::{Error, Result, Timestamp, faults};
 
 /// The name of the column that is added to the source's.
 pub(super) const COLUMN: &str = "$time";
-
-/// The years 1 to 9999, within which the arithmetic of windows cannot overflow.
-const TIMES: RangeInclusive<i64> = -62_135_596_800_000..=253_402_300_799_999;
 
 impl<T: 'static> Stream<T> {
     /// Gives each record an event time. The watermark of each split trails the greatest so far by
@@ -82,7 +78,11 @@ impl<T, F: Fn(&T) -> Timestamp + Send + Sync> Expression for Times<T, F> {
             (self.chain)(&Pass::plain(&batch), &mut |value| {
                 let Timestamp(time) = (self.time)(&value);
                 times.push(time);
-                if TIMES.contains(&time) { Ok(()) } else { Err(Error::data(format!("{time} ms is out of range"))) }
+                if EVENT_TIMES.contains(&time) {
+                    Ok(())
+                } else {
+                    Err(Error::data(format!("{time} ms is out of range")))
+                }
             })
         })?;
         Ok(Arc::new(TimestampMillisecondArray::from(times)))

@@ -85,6 +85,14 @@ pub enum Timer {
     WallClock(Timestamp),
 }
 
+impl Timer {
+    /// The time that it is set for.
+    pub fn time(self) -> Timestamp {
+        let (Self::EventTime(time) | Self::WallClock(time)) = self;
+        time
+    }
+}
+
 /// Takes note of what a task whose keys are `K` uses.
 pub struct Uses<K> {
     flow: Flow,

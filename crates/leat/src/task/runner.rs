@@ -8,6 +8,7 @@ use leat_engine::{Clock, Scope};
 
 use super::{Context, Declared, End, Task, Timer};
 use crate::faults::{self, guarded, own};
+use crate::timestamp::EVENT_TIMES;
 use crate::{Result, Timestamp, encoding};
 
 pub(crate) struct Runner<T> {
@@ -53,7 +54,7 @@ impl<T: Task> Processor for Runner<T> {
                 Clock::Event => (Timer::EventTime(Timestamp(due.time)), due.time),
                 Clock::Wall => (Timer::WallClock(Timestamp(due.time)), cx.scope.latest_time()?),
             };
-            cx.enter(&due.key, Some(time), 0);
+            cx.enter(&due.key, Some(time.clamp(*EVENT_TIMES.start(), *EVENT_TIMES.end())), 0);
             guarded(|| own(self.task.on_timer(timer, &mut cx)))
                 .context(|| format!("{}, on the timer {timer:?} of the key {}", self.name, cx.key_text()))?;
         }

@@ -65,6 +65,7 @@ impl<'a> Reader<'a> {
         disk: &Arc<Disk>,
     ) -> Self {
         tally.read(&read.table, 0);
+        read.source.rewind();
         let pace = Pace {
             poll_interval: read.source.poll_interval(),
             has_fixed_splits: read.source.has_fixed_splits(),
