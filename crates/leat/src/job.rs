@@ -6,7 +6,7 @@ use std::time::Duration;
 use leat_engine::graph::Graph;
 
 use crate::flow::Code;
-use crate::{Admin, Control, Outcome, Result, RunOptions, State, Upgrade};
+use crate::{Admin, Control, Error, Outcome, Result, RunOptions, State, Upgrade};
 
 /// The kind of the `print` sink, and of the sink of a bare `SELECT`.
 const CONSOLE: &str = "console";
@@ -121,6 +121,9 @@ impl Job {
 
     /// Runs it until it finishes, catches up, is suspended or fails.
     pub fn run(&self, options: &RunOptions, control: &Control) -> Result<Outcome> {
+        if options.threads == 0 {
+            return Err(Error::invalid("a job needs at least one thread"));
+        }
         leat_engine::run(&self.graph, options, control)
     }
 }

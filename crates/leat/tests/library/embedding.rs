@@ -75,12 +75,12 @@ fn a_wall_clock_timer_fires_while_the_input_is_quiet() {
 }
 
 #[test]
-fn an_inlet_keeps_what_a_failed_job_read_through_a_start_that_reads_nothing() {
+fn an_inlet_keeps_what_a_failed_job_read() {
     let state = tempfile::tempdir().unwrap();
     let (job, input, _output) = sums(state.path(), Script { process: |_, _| Err("not yet".into()), ..IDLE });
     input.send_blocking(event(1, 5, 0)).unwrap();
     assert_says(job.clone().start().finished().wait(), &["not yet"]);
-    job.clone().configure(|options| options.threads = 0).start().suspend(PATIENCE).wait().unwrap();
+    assert_says(job.clone().configure(|options| options.threads = 0).start().finished().wait(), &["one thread"]);
     assert_says(job.start().finished().wait(), &["channel, line 1: task: not yet"]);
 }
 
