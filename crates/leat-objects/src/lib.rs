@@ -6,6 +6,7 @@ mod patience;
 mod runtime;
 mod s3;
 mod store;
+mod unfinished;
 mod upload;
 
 pub use download::Download;

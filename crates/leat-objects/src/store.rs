@@ -23,6 +23,8 @@ pub struct Store {
     /// How users know it.
     name: Arc<str>,
     pub(crate) patience: Patience,
+    /// Its folder, if it is one.
+    pub(crate) root: Option<std::path::PathBuf>,
 }
 
 /// One version of a file in a store.
@@ -47,7 +49,7 @@ impl From<ObjectMeta> for Object {
 impl Store {
     /// Any object store that can create a file only if it is new. Messages call it `name`.
     pub fn new(objects: Arc<dyn ObjectStore>, name: &str) -> Self {
-        Self { objects, name: name.into(), patience: Patience::new(Some(OUTAGE)) }
+        Self { objects, name: name.into(), patience: Patience::new(Some(OUTAGE)), root: None }
     }
 
     /// The store in a folder that exists.
@@ -55,7 +57,7 @@ impl Store {
         let name = folder.display().to_string();
         let files = LocalFileSystem::new_with_prefix(folder).map_err(cause).context(|| &name)?;
         let objects = Arc::new(files.with_fsync(true).with_automatic_cleanup(true));
-        Ok(Self { objects, name: name.into(), patience: Patience::new(None) })
+        Ok(Self { objects, name: name.into(), patience: Patience::new(None), root: Some(folder.to_owned()) })
     }
 
     /// Sets how long an outage may last before a request fails. The default is 75 seconds.

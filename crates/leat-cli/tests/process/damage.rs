@@ -161,3 +161,13 @@ fn a_damaged_coordinator_is_never_taken_for_a_new_job() {
     history.stops_at(&history.sandbox.path(STATE).join("coordinator.db"), &catch_up());
     history.goes_on_exactly();
 }
+
+#[test]
+fn a_file_that_a_kill_left_half_written_is_removed() {
+    let history = History::new(1);
+    let commit = paths(&history.sandbox, &format!("{STATE}/commits")).pop().unwrap();
+    let unfinished = commit.with_file_name("000000000099#1");
+    fs::write(&unfinished, "half").unwrap();
+    history.goes_on_exactly();
+    assert!(!unfinished.exists());
+}

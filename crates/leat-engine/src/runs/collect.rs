@@ -45,6 +45,7 @@ impl Ledger {
                 referenced.as_ref().is_some_and(|names| !names.contains(name)) && !is_being_written(name)
             }
         });
+        self.location.remove_unfinished(&heads().filter(|head| head.sealed).map(|head| &*head.log).collect::<Vec<_>>());
         self.location.delete(files)?;
 
         let latest = view.own_logs().next_back().map(|log| &log.head);

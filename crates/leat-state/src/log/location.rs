@@ -111,6 +111,13 @@ impl Location {
         Ok(commits.chain(rejects).chain(snapshots).collect())
     }
 
+    /// Deletes what the workers of these logs, which are sealed, were killed in the middle of writing.
+    pub fn remove_unfinished(&self, logs: &[&str]) {
+        for folder in ["commits", "rejects", "snapshots"] {
+            self.store.remove_unfinished(folder, &|path| logs.iter().any(|log| path.contains(log)));
+        }
+    }
+
     /// Deletes files.
     pub fn delete(&self, files: Vec<StoredFile>) -> Result<()> {
         in_parallel(files, DELETIONS, |file| {

@@ -6,6 +6,8 @@
 
 mod schedule;
 mod splits;
+#[cfg(test)]
+mod tests;
 mod turn;
 mod turnstile;
 
