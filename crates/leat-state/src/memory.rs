@@ -2,12 +2,12 @@
 //!
 //! | Share | For |
 //! |---|---|
-//! | 20% | state tables; past this they spill |
-//! | 20% | changes on their way to the log or to disk |
-//! | 10% | cached blocks of the files on disk |
+//! | 18% | state tables; past this they spill |
+//! | 18% | changes on their way to the log or to disk |
+//! | 6% | cached blocks of the files on disk |
 //! | 10% | those files' filters |
 //! | 10% | batches in flight |
-//! | 30% | what the allocator has not yet given back: a spill frees small blocks and takes large ones |
+//! | 38% | what the allocator has not yet given back: a spill frees small blocks and takes large ones |
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -53,12 +53,12 @@ impl Memory {
 
     /// Whether the tables should move to disk at the next cut, and that cut should come now.
     pub fn wants_spill(&self) -> bool {
-        self.tables.load(Relaxed) > self.share(20)
+        self.tables.load(Relaxed) > self.share(18)
     }
 
     /// Whether new work must wait for a spill, or for buffers to be written.
     pub fn is_full(&self) -> bool {
-        self.wants_spill() || self.tables.load(Relaxed) + self.buffers.load(Relaxed) > self.share(40)
+        self.wants_spill() || self.tables.load(Relaxed) + self.buffers.load(Relaxed) > self.share(36)
     }
 
     /// Records that one task's tables have changed size.

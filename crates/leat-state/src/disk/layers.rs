@@ -146,8 +146,8 @@ impl Layers {
             let stack = self.stack.read();
             (stack.runs.clone(), stack.garbage)
         };
-        let Some(count) = runs_to_merge(&all, garbage) else { return Ok(()) };
-        let (old, is_whole) = (&all[..count], count == all.len());
+        let Some(range) = runs_to_merge(&all, garbage) else { return Ok(()) };
+        let (old, is_whole) = (&all[range.clone()], range.len() == all.len());
         let wanted = merged(old).filter(|item| !(is_whole && item.as_ref().is_ok_and(|(_, value)| value.is_empty())));
         let mut gave_up = false;
         let run = Run::write(
@@ -164,7 +164,7 @@ impl Layers {
         let dropped = old.iter().map(|run| run.counts().0).sum::<u64>() - run.counts().0;
         let mut stack = self.stack.write();
         stack.garbage = if is_whole { 0 } else { stack.garbage.saturating_sub(dropped) };
-        stack.runs.splice(..count, Some(run).filter(|run| !run.0.is_empty()));
+        stack.runs.splice(range, Some(run).filter(|run| !run.0.is_empty()));
         old.iter().flat_map(|run| &run.0).for_each(|file| file.discard());
         Ok(())
     }

@@ -63,7 +63,7 @@ pub struct Runs {
 impl Disk {
     /// The disk of the worker whose log is `writer`.
     pub fn new(folder: Folder, writer: &str, memory: Arc<Memory>) -> Arc<Self> {
-        let cache = Arc::new(Cache::with_capacity_bytes(memory.share(10) as u64));
+        let cache = Arc::new(Cache::with_capacity_bytes(memory.share(6) as u64));
         let (descriptors, writer) = (Arc::new(DescriptorTable::new(OPEN_FILES)), writer.to_owned());
         let (numbers, pinned, damaged) = Default::default();
         Arc::new(Self { folder, writer, memory, cache, descriptors, numbers, pinned, damaged })
