@@ -7,7 +7,14 @@ use super::schedule::{Chore, Pace, Schedule};
 const POLL: Duration = Duration::from_secs(1);
 
 fn schedule(splits: usize, poll_interval: Option<Duration>, now: Instant) -> Schedule {
-    let pace = Pace { poll_interval, catches_up: false, by_watermark: true, by_clock: false, idle_timeout: None };
+    let pace = Pace {
+        poll_interval,
+        catches_up: false,
+        by_watermark: true,
+        by_clock: false,
+        idle_timeout: None,
+        has_fixed_splits: false,
+    };
     let mut schedule = Schedule::new(pace, now);
     (0..splits).for_each(|_| schedule.add(START, 1, false));
     schedule
