@@ -13,7 +13,7 @@ fn schedule(splits: usize, poll_interval: Option<Duration>, now: Instant) -> Sch
         by_watermark: true,
         by_clock: false,
         idle_timeout: None,
-        has_fixed_splits: false,
+        has_fixed_splits: poll_interval.is_none(),
     };
     let mut schedule = Schedule::new(pace, now);
     (0..splits).for_each(|_| schedule.add(START, 1, false));
