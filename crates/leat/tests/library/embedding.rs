@@ -84,8 +84,10 @@ fn an_inlet_keeps_what_a_failed_job_read() {
     assert_says(job.start().finished().wait(), &["channel, line 1: task: not yet"]);
 }
 
+type Calls = Vec<(Delivery, Vec<i64>)>;
+
 /// Fails the first time that it is called.
-struct Flaky(Arc<Mutex<Vec<(Delivery, Vec<i64>)>>>);
+struct Flaky(Arc<Mutex<Calls>>);
 
 impl Sink for Flaky {
     type Item = i64;
