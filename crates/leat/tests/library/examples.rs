@@ -19,7 +19,7 @@ fn folder_with(table: &str, lines: &str) -> TempDir {
 
 fn example(name: &str, folder: &Path) -> Command {
     let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
-    assert!(path.exists(), "the examples are not built; add --examples, or run all of the crate's tests");
+    assert!(path.exists(), "the examples are not built; run `cargo build --examples`, or all of the crate's tests");
     let mut command = Command::new(path);
     command.current_dir(folder);
     command
