@@ -144,7 +144,8 @@ impl Board {
             };
             let has_few_rows =
                 (1..self.inbox_payloads() / 2).contains(&desk.inbox.len()) && desk.inbox_rows < BATCH_ROWS;
-            !desk.busy && (has_work || !desk.inbox.is_empty()) && !(patient && has_few_rows && !has_work)
+            let can_wait = desk.inbox.is_empty() || (patient && has_few_rows);
+            !desk.busy && (has_work || !can_wait)
         })
     }
 
