@@ -13,17 +13,27 @@ import nexmark
 QUERIES = ["q09", "q16", "q18", "q19", "q20"]
 
 
-def run(engine: str, name: str, data: Path, flags: list[str], output: Path | None = None) -> nexmark.Cost:
+def multiplied(script: str, copies: int) -> str:
+    """The job with each bid repeated under `copies` auction ids, which multiplies the state that is kept by auction."""
+    view = (
+        f"CREATE VIEW bid AS SELECT auction * {copies} + n AS auction, bidder, price, channel, url, ts, extra\n"
+        f"FROM bids CROSS JOIN UNNEST(ARRAY{list(range(copies))}) AS t (n);\n"
+    )
+    renamed = script.replace("CREATE TABLE bid ", "CREATE TABLE bids ")
+    return renamed.replace("CREATE TABLE answer", view + "CREATE TABLE answer")
+
+
+def run(engine: str, text: str, flags: list[str]) -> nexmark.Cost:
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder) / f"{name}.sql"
-        script.write_text(nexmark.job_script(name, data, output))
+        script = Path(folder) / "job.sql"
+        script.write_text(text)
         return nexmark.measure([*engines.command(engine, script, Path(folder)), *flags])
 
 
 def fault(engine: str, name: str, data: Path, flags: list[str]) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "answer"
-        run(engine, name, data, flags, output)
+        run(engine, nexmark.job_script(name, data, output), flags)
         return answers.difference(nexmark.batch_database(data), nexmark.query_texts(name)[1], output)
 
 
@@ -34,6 +44,7 @@ def main() -> int:
     parser.add_argument("--engine", default="target/release/leat")
     parser.add_argument("--memory", default="256MiB")
     parser.add_argument("--check", action="store_true", help="compare the answers with DuckDB's, and time nothing")
+    parser.add_argument("--copies", type=int, help="run only under the budget, with each bid this many times")
     args = parser.parse_intermixed_args()
     flags, wrong = ["--memory", args.memory], 0
     for name in args.queries:
@@ -43,7 +54,12 @@ def main() -> int:
             print(name, found or "right", flush=True)
             continue
         nexmark.warm(args.data)
-        free, bound = (run(args.engine, name, args.data, chosen) for chosen in ([], flags))
+        script = nexmark.job_script(name, args.data, None)
+        if args.copies:
+            cost = run(args.engine, multiplied(script, args.copies), flags)
+            print(f"{name} x{args.copies} {args.memory} {cost.wall:.2f} s, {cost.peak_mib:.0f} MiB", flush=True)
+            continue
+        free, bound = (run(args.engine, script, chosen) for chosen in ([], flags))
         print(
             f"{name} no budget {free.wall:.2f} s, {free.peak_mib:.0f} MiB | {args.memory} {bound.wall:.2f} s, "
             f"{bound.cpu:.2f} cpu-s, {bound.peak_mib:.0f} MiB | {bound.wall / free.wall:.2f}x the time",
