@@ -4,5 +4,12 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    leat::cli::main()
+    leat::cli::main(give_back_freed_memory)
+}
+
+/// Left alone, the allocator keeps freed memory for a second, in which a job can spill several times.
+#[allow(unsafe_code)]
+fn give_back_freed_memory() {
+    // SAFETY: `mi_collect` has no preconditions.
+    unsafe { libmimalloc_sys::mi_collect(true) };
 }

@@ -19,9 +19,12 @@ use arguments::{Arguments, Command, NoSource, StateOnly};
 use subject::Subject;
 
 /// Runs the `leat` command with this process's arguments.
+///
+/// While a job runs with `--memory`, `trim` is called ten times a second, so that the allocator
+/// can give back what spills have freed.
 #[cfg(feature = "sql")]
-pub fn main() -> ExitCode {
-    exit(dispatch(&script::Scripts, Arguments::parse().command))
+pub fn main(trim: fn()) -> ExitCode {
+    exit(dispatch(&script::Scripts, Arguments::parse().command, trim))
 }
 
 impl Job {
@@ -30,7 +33,7 @@ impl Job {
     ///
     /// The job's own options are the flags' defaults. Its state is in `.leat/NAME` unless it has a folder.
     pub fn main(self) -> ExitCode {
-        exit(dispatch(&self, Arguments::<NoSource, StateOnly>::parse().command))
+        exit(dispatch(&self, Arguments::<NoSource, StateOnly>::parse().command, || ()))
     }
 }
 
@@ -45,9 +48,9 @@ fn exit(result: Result<()>) -> ExitCode {
     }
 }
 
-fn dispatch<S: Args, T: Args>(subject: &impl Subject<S, T>, command: Command<S, T>) -> Result<()> {
+fn dispatch<S: Args, T: Args>(subject: &impl Subject<S, T>, command: Command<S, T>, trim: fn()) -> Result<()> {
     match command {
-        Command::Run(arguments) => run::run(|| subject.plan(&arguments.source), &arguments),
+        Command::Run(arguments) => run::run(|| subject.plan(&arguments.source), &arguments, trim),
         Command::Explain { source, state } => steer::explain(subject.plan(&source)?, state),
         Command::Status { target, json } => steer::status(&subject.admin(&target)?, json),
         Command::Rejects { target, json } => steer::rejects(&subject.admin(&target)?, json),

@@ -15,7 +15,11 @@ const REFRESH: Duration = Duration::from_millis(100);
 /// Work that is done sooner than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<impl clap::Args>) -> Result<()> {
+pub fn run(
+    plan: impl FnOnce() -> Result<Planned>,
+    arguments: &arguments::Run<impl clap::Args>,
+    trim: fn(),
+) -> Result<()> {
     let started = Instant::now();
     let Planned { job, mut options } = plan()?;
     options.state = arguments.state.clone().map(Into::into).or(options.state);
@@ -41,6 +45,9 @@ pub fn run(plan: impl FnOnce() -> Result<Planned>, arguments: &arguments::Run<im
                 Ok(outcome) => return outcome,
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::internal("the job's thread panicked")),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
+            }
+            if options.memory.is_some() {
+                trim();
             }
             if let Some(waited) = signals.since_first() {
                 control.request(Request::Suspend);
