@@ -103,8 +103,14 @@ fn write_sorted(value: &[u8], content: Content, mask: u8, field: &mut [u8]) -> u
         field[value.len()] = mask;
         return value.len() + 1;
     }
-    let escaped = value.iter().flat_map(|&byte| [Some(byte), (byte == 0).then_some(255)]).flatten().chain([0, 0]);
-    escaped.zip(field).map(|(byte, out)| *out = byte ^ mask).count()
+    let mut len = 0;
+    for &byte in value {
+        // What follows a zero is written after every byte, and kept only after a zero.
+        field[len..len + 2].copy_from_slice(&[byte ^ mask, !mask]);
+        len += 1 + usize::from(byte == 0);
+    }
+    field[len..len + 2].fill(mask);
+    len + 2
 }
 
 /// Reads one field of each row. Sorted fields are restored in place.
