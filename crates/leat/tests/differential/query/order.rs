@@ -98,16 +98,15 @@ impl Generator<'_> {
     pub(super) fn sort(&self, input: &Rel, _: usize) -> Option<Step> {
         let order = self.order(None, &input.scope("a"), 1)?;
         let columns = untimed(&self.subset(&self.certain(input, &[], &order)));
-        let limit = self.dice.perhaps(if self.bounded { 60 } else { 100 }, || {
-            format!(
-                "LIMIT {} {}",
-                self.limit(input) + self.dice.count(0..=8),
-                self.dice.perhaps(30, || format!("OFFSET {}", self.limit(input)))
-            )
-        });
+        // An offset shows whether a sort that is emitted in several batches keeps its count.
+        let (dice, is_long) = (self.dice, input.len > BATCH_ROWS);
+        let offset = dice.perhaps(if is_long { 90 } else { 30 }, || format!("OFFSET {}", dice.int(1..=9)));
+        let is_limited = !self.bounded || !offset.is_empty() || dice.percent(40);
+        let limit =
+            if is_limited { format!("LIMIT {} {offset}", self.limit(input) + dice.count(0..=8)) } else { offset };
         let rest = format!("FROM {} AS a ORDER BY {} {limit}", input.name, order.sql);
         // Without a limit, a sort that another step reads does nothing.
-        let append_only = self.bounded && (!limit.is_empty() || input.step.append_only);
+        let append_only = self.bounded && (is_limited || input.step.append_only);
         Some(Step { is_sorted: self.bounded, ..Step::select("sort", columns, &rest, &[input], append_only) })
     }
 
