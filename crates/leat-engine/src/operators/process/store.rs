@@ -30,13 +30,6 @@ pub struct KeyedStore {
 impl StateId {
     #[inline]
     fn record(self, key: &[u8]) -> SmallVec<[u8; 64]> {
-        // An integer key is put together in a register: hashing bytes that were just copied in pieces stalls.
-        if let Ok(key) = <[u8; 8]>::try_from(key) {
-            let (whole, mut bytes) =
-                (u128::from(self.number) << 96 | u128::from(u64::from_be_bytes(key)) << 32, [0; 64]);
-            bytes[..16].copy_from_slice(&whole.to_be_bytes());
-            return SmallVec::from_buf_and_len(bytes, 12);
-        }
         let mut record = SmallVec::from_slice(&self.number.to_be_bytes());
         record.extend_from_slice(key);
         record
