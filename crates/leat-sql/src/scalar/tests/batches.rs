@@ -172,20 +172,28 @@ fn deep_nesting_is_planned() {
 }
 
 #[test]
-fn insert_widens_but_does_not_narrow_or_parse() {
+fn insert_converts_numbers_without_loss_and_parses_nothing() {
     let scalars = Scalars::new("UTC").unwrap();
     let is_allowed = |value: &str, to: &str| {
         let type_of = |sql: &str| evaluate(sql, &[]).unwrap().data_type().clone();
         let input = expr::positional([type_of(value)].iter()).unwrap();
         scalars.assign(expr::column(0), &input, &type_of(&format!("CAST(NULL AS {to})"))).is_ok()
     };
-    for (value, to) in [("1", "BIGINT"), ("1e0", "DECIMAL"), ("NULL", "DATE"), ("ROW(1)", "ROW<n DOUBLE>")] {
+    for (value, to) in
+        [("1", "BIGINT"), ("1", "TINYINT"), ("1e0", "DECIMAL"), ("NULL", "DATE"), ("ROW(1)", "ROW<n DOUBLE>")]
+    {
         assert!(is_allowed(value, to), "{value} to {to}");
     }
-    for (value, to) in [("1", "TINYINT"), ("1.0", "INT"), ("'1'", "INT"), ("1", "STRING"), ("ARRAY[1e0]", "ARRAY<INT>")]
-    {
+    for (value, to) in [("1.0", "INT"), ("'1'", "INT"), ("1", "STRING"), ("ARRAY[1e0]", "ARRAY<INT>")] {
         assert!(!is_allowed(value, to), "{value} to {to}");
     }
+    let input = expr::positional([arrow::datatypes::DataType::Int32].iter()).unwrap();
+    let narrowed = scalars.assign(expr::column(0), &input, &arrow::datatypes::DataType::Int8).unwrap();
+    let narrowed = scalars.compile(&narrowed, &input).unwrap();
+    let fits = |value| {
+        narrowed.evaluate(&arrow::array::RecordBatch::try_from_iter([("0", ints(vec![value]))]).unwrap()).is_ok()
+    };
+    assert_eq!((fits(127), fits(128)), (true, false));
 }
 
 #[test]
