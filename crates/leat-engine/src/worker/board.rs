@@ -160,14 +160,13 @@ impl Board {
         Step { task, payloads: std::mem::take(&mut desk.inbox), watermarks, cut }
     }
 
-    /// Moves the cut on past the stages that have reported. Returns whether it moved.
-    pub fn advance_cut(&mut self, layout: &Layout) -> bool {
-        let Some(current) = self.cutting else { return false };
+    /// Moves the cut on past the stages that have reported.
+    pub fn advance_cut(&mut self, layout: &Layout) {
+        let Some(current) = self.cutting else { return };
         let has_reported = |tasks: &[Desk]| tasks.iter().all(|desk| desk.report.is_some());
         let done =
             layout.stages[current..].iter().take_while(|stage| has_reported(&self.tasks[stage.tasks.clone()])).count();
         self.cutting = Some(current + done);
-        done > 0
     }
 
     fn may_fire(&self, layout: &Layout, task: TaskId) -> bool {

@@ -95,7 +95,7 @@ fn a_commit_holds_only_what_changed() {
 fn a_record_that_comes_and_goes_within_an_epoch_is_never_written() {
     let folder = tempfile::tempdir().unwrap();
     let (mut table, mut backing) = (ValueTable::default(), Backing::new(&disk(&folder, "w"), false));
-    table.put(b"brief", b"1").unwrap();
+    table.put(b"brief", b"1");
     let slot = table.slot(b"brief").unwrap();
     table.remove(slot);
     assert!(commit(&mut backing, &mut table).is_empty());
@@ -116,7 +116,7 @@ fn spilling_frees_memory_and_removals_free_the_disk() {
         assert!(!disk.memory().is_full());
         std::fs::read_dir(disk.folder().path()).unwrap().count()
     };
-    keys.iter().for_each(|key| table.put(key, &[1; 100]).unwrap());
+    keys.iter().for_each(|key| table.put(key, &[1; 100]));
     assert_eq!(spill(&mut table), 1);
     for key in &keys {
         let slot = table.find(key).unwrap().unwrap();

@@ -128,10 +128,9 @@ impl ValueTable {
     }
 
     /// Sets the value of `key`.
-    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+    pub fn put(&mut self, key: &[u8], value: &[u8]) {
         let slot = self.blank(key);
         self.write(slot).extend_from_slice(value);
-        Ok(())
     }
 
     /// Removes a record. Its slot may then be given to another key.

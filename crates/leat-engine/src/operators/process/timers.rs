@@ -92,7 +92,10 @@ impl Timers {
 
     /// Moves the horizon up to `time`.
     pub fn reach(&mut self, time: i64) -> Result<()> {
-        if time > self.horizon()? { self.horizon.put(&[], &time_bytes(time)) } else { Ok(()) }
+        if time > self.horizon()? {
+            self.horizon.put(&[], &time_bytes(time));
+        }
+        Ok(())
     }
 
     fn first<T>(&mut self, clock: Clock, read: impl FnOnce(&[u8], &[u8]) -> T) -> Result<Option<T>> {

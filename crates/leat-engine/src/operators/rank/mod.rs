@@ -91,7 +91,7 @@ impl Ranker {
         if self.partitions.entries.count(root) == 0 {
             return self.partitions.entries.clear(root);
         }
-        self.numberings.put(key, &numbering.encode())?;
+        self.numberings.put(key, &numbering.encode());
         self.schedule(time, key, &[])
     }
 }

@@ -178,7 +178,7 @@ impl Splits {
         for split in std::mem::take(&mut self.moved) {
             let Open { split: Split { id, .. }, saved, reader } = &mut self.all[split];
             (saved.position, saved.watermark) = (reader.as_ref().map(|reader| reader.position()), watermark_of(split));
-            self.saved.put(id.as_bytes(), &postcard::to_stdvec(saved).map_err(Error::internal)?)?;
+            self.saved.put(id.as_bytes(), &postcard::to_stdvec(saved).map_err(Error::internal)?);
         }
         Ok(())
     }
