@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Data,
     /// A disk or a service failed.
     Io,
+    /// A service cannot be reached just now. Trying again later may succeed.
+    Unavailable,
     /// The reader of standard output has gone, as `head` does. The command should end quietly.
     OutputClosed,
     /// Stored state is damaged, or comes from a newer version.
@@ -53,6 +55,11 @@ impl Error {
     /// See [`ErrorKind::Io`].
     pub fn io(message: impl Display) -> Self {
         Self::new(ErrorKind::Io, message)
+    }
+
+    /// See [`ErrorKind::Unavailable`].
+    pub fn unavailable(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
     }
 
     /// See [`ErrorKind::Corrupt`].

@@ -27,6 +27,11 @@ pub trait Source: Send + Sync {
         self.poll_interval().is_none()
     }
 
+    /// Whether its rows reach only this process, as those of a channel do. Such a job runs on one worker at a time.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// Called before a worker reads. All that was claimed since the last commit will be claimed again.
     fn rewind(&self) {}
 

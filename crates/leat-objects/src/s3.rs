@@ -70,7 +70,7 @@ mod client {
     use object_store::path::Path;
     use object_store::prefix::PrefixStore;
     use object_store::{ClientConfigKey, ClientOptions, ObjectStore, RetryConfig};
-    use reqwest::Url;
+    use url::Url;
 
     use crate::failure::cause;
 
@@ -78,9 +78,6 @@ mod client {
     const QUICK_RETRIES: usize = 2;
 
     pub fn open(url: super::S3Url<'_>, variables: Vec<(String, String)>) -> Result<Arc<dyn ObjectStore>> {
-        // This fails, as it should, if the host has chosen a provider.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but the alternative is slow to build")]
-        rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = AmazonS3Builder::new()
             .with_client_options(ClientOptions::new().with_timeout_disabled())
             .with_retry(RetryConfig { max_retries: QUICK_RETRIES, ..RetryConfig::default() })
