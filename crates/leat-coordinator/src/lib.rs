@@ -1,34 +1,71 @@
 //! Membership, and atomic compare-and-set over a few small records.
 
-mod members;
+mod names;
 mod sqlite;
 
-use leat_core::Result;
+use std::sync::Arc;
+use std::time::Duration;
+
+use leat_core::{Error, Result};
 
 pub use sqlite::Sqlite;
 
+/// How long a worker may be silent before it counts as dead, unless the user says otherwise.
+pub const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// Connects to the coordinator at a `zk://`, `postgres://` or `postgresql://` URL.
+pub fn connect(url: &str, _session_timeout: Duration) -> Result<Box<dyn Coordinator>> {
+    let missing = |feature| Err(Error::invalid(format!("this program was built without leat's feature `{feature}`")));
+    match url.split_once("://").map(|(scheme, _)| scheme) {
+        Some("zk") => missing("zookeeper"),
+        Some("postgres" | "postgresql") => missing("postgres"),
+        _ => Err(Error::invalid("a coordinator's URL starts with zk:// or postgres://")),
+    }
+}
+
 /// The service that workers agree through.
+///
+/// Every call returns within about the session timeout. A lost link, a timeout or a server that is restarting is
+/// [`ErrorKind::Unavailable`](leat_core::ErrorKind::Unavailable), and the next call connects again.
 pub trait Coordinator: Send + Sync {
-    /// The records whose keys start with `prefix`, in the order of their keys, as of one moment.
+    /// The records whose keys start with `prefix`, in the order of their keys, as of one moment. That moment may be
+    /// a little behind other handles' swaps, but is never before this handle's earlier reads and swaps.
     fn read(&self, prefix: &str) -> Result<Vec<Record>>;
 
-    /// Makes all the changes if each finds the version that it expects, and otherwise none.
-    /// Returns the version of every record written, or `None` for a conflict. After an error the
-    /// changes may or may not have been made.
+    /// Makes all the changes if each finds the version that it expects, and otherwise none. Swaps are linearizable,
+    /// even those that write nothing. Returns the version of every record put, or `None` for a conflict. After an
+    /// error the changes may have been made, or may yet be.
+    ///
+    /// All expectations are about the moment before the swap. Of several writes to one key, the last counts.
     fn swap(&self, changes: &[Change]) -> Result<Option<Version>>;
 
-    /// Counts `worker` among the live ones until the result is dropped or the process dies.
+    /// Counts `worker` among the live ones until the result is dropped, or the process has been dead, frozen or cut
+    /// off for the session timeout. If the process comes back, so does the membership. A name may be joined again
+    /// while an earlier membership lasts, and is live as long as either is.
     fn join(&self, worker: &str) -> Result<Membership>;
 
     /// The live workers, in order.
     fn members(&self) -> Result<Vec<String>>;
+
+    /// Until the result is dropped, calls `notify` soon after any record or the set of live workers changes, and
+    /// sometimes when neither has. It runs on the coordinator's thread, so it should only wake another.
+    fn watch(&self, notify: Notify) -> Watch;
+
+    /// Where the records are, with no secret.
+    fn describe(&self) -> String;
 }
 
 /// Tells one write of a record from all others. It is never used again, even after a deletion.
 pub type Version = i64;
 
 /// Keeps a worker among the live ones.
-pub type Membership = Box<dyn Send>;
+pub type Membership = Box<dyn Send + Sync>;
+
+/// Is told that something may have changed.
+pub type Notify = Arc<dyn Fn() + Send + Sync>;
+
+/// Keeps notifications coming.
+pub type Watch = Box<dyn Send + Sync>;
 
 /// A record as it was read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +85,17 @@ pub struct Change {
     pub key: String,
     /// Its present version; `None` if it must not exist.
     pub expected: Option<Version>,
-    /// Its new contents; `None` deletes it.
-    pub value: Option<String>,
+    /// What becomes of it.
+    pub write: Write,
+}
+
+/// What a [`Change`] does to its record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// Gives it these contents and a new version.
+    Put(String),
+    /// Removes it, if it exists.
+    Delete,
+    /// Leaves it as it is, so that the change only checks its version.
+    Keep,
 }

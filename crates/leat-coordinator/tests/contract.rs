@@ -1,10 +1,10 @@
 //! What every coordinator must do.
 #![allow(clippy::unwrap_used)]
 
-use leat_coordinator::{Change, Coordinator, Sqlite, Version};
+use leat_coordinator::{Change, Coordinator, Sqlite, Version, Write};
 
 fn change(key: &str, expected: Option<Version>, value: Option<&str>) -> Change {
-    Change { key: key.into(), expected, value: value.map(Into::into) }
+    Change { key: key.into(), expected, write: value.map_or(Write::Delete, |value| Write::Put(value.into())) }
 }
 
 fn values(coordinator: &dyn Coordinator, prefix: &str) -> Vec<String> {
@@ -14,7 +14,7 @@ fn values(coordinator: &dyn Coordinator, prefix: &str) -> Vec<String> {
 #[test]
 fn a_swap_is_all_or_nothing_and_versions_are_never_reused() {
     let folder = tempfile::tempdir().unwrap();
-    let coordinator = Sqlite::open(folder.path()).unwrap();
+    let coordinator = Sqlite::open(folder.path(), leat_coordinator::DEFAULT_SESSION_TIMEOUT).unwrap();
     let first = coordinator.swap(&[change("head/a", None, Some("1")), change("run", None, Some("r"))]).unwrap();
     assert_eq!(coordinator.swap(&[change("head/a", first, Some("2")), change("run", None, Some("s"))]).unwrap(), None);
     assert_eq!(values(&coordinator, ""), ["1", "r"]);
@@ -29,7 +29,8 @@ fn a_swap_is_all_or_nothing_and_versions_are_never_reused() {
 fn racing_clients_lose_no_update() {
     let folder = tempfile::tempdir().unwrap();
     let add_ten = || {
-        let (coordinator, mut added) = (Sqlite::open(folder.path()).unwrap(), 0);
+        let (coordinator, mut added) =
+            (Sqlite::open(folder.path(), leat_coordinator::DEFAULT_SESSION_TIMEOUT).unwrap(), 0);
         while added < 10 {
             let seen = coordinator.read("n").unwrap().pop();
             let next = seen.as_ref().map_or(1, |record| record.value.parse::<u32>().unwrap() + 1).to_string();
@@ -38,13 +39,16 @@ fn racing_clients_lose_no_update() {
         }
     };
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(add_ten))));
-    assert_eq!(values(&Sqlite::open(folder.path()).unwrap(), "n"), ["40"]);
+    assert_eq!(values(&Sqlite::open(folder.path(), leat_coordinator::DEFAULT_SESSION_TIMEOUT).unwrap(), "n"), ["40"]);
 }
 
 #[test]
 fn a_member_is_listed_until_it_leaves() {
     let folder = tempfile::tempdir().unwrap();
-    let (one, other) = (Sqlite::open(folder.path()).unwrap(), Sqlite::open(folder.path()).unwrap());
+    let (one, other) = (
+        Sqlite::open(folder.path(), leat_coordinator::DEFAULT_SESSION_TIMEOUT).unwrap(),
+        Sqlite::open(folder.path(), leat_coordinator::DEFAULT_SESSION_TIMEOUT).unwrap(),
+    );
     let (a, _b) = (one.join("a").unwrap(), other.join("b").unwrap());
     assert_eq!(other.members().unwrap(), ["a", "b"]);
     drop(a);

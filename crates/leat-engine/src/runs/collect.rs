@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leat_coordinator::Change;
+use leat_coordinator::{Change, Write};
 use leat_core::{ErrorKind, Result};
 use leat_protocol::{CommitId, Head};
 use leat_state::log::StoredFile;
@@ -57,8 +57,9 @@ impl Ledger {
             head.sealed && head.unpublished().is_none() && !(is_current && is_needed)
         };
         let spent = view.logs.iter().filter(|(log, _)| is_spent(log));
-        let deletions: Vec<_> =
-            spent.map(|(log, version)| Change { key: log.key(), expected: Some(*version), value: None }).collect();
+        let deletions: Vec<_> = spent
+            .map(|(log, version)| Change { key: log.key(), expected: Some(*version), write: Write::Delete })
+            .collect();
         // After a conflict, the next collection tries again.
         if deletions.is_empty() { Ok(()) } else { self.coordinator.swap(&deletions).map(drop) }
     }

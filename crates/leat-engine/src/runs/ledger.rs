@@ -7,7 +7,7 @@
 //! retired/KEY      a key whose run was superseded
 //! ```
 
-use leat_coordinator::{Change, Coordinator, Record, Sqlite, Version};
+use leat_coordinator::{Change, Coordinator, DEFAULT_SESSION_TIMEOUT, Record, Sqlite, Version, Write};
 use leat_core::{Context, Error, Result};
 use leat_protocol::{Head, Run};
 use leat_state::log::{Binding, Location, Store};
@@ -89,7 +89,7 @@ fn write(key: String, expected: Option<Version>, value: &impl Serialize) -> Resu
     Ok(Change {
         key,
         expected,
-        value: Some(serde_json::to_string(&Envelope { format: FORMAT, value }).map_err(Error::internal)?),
+        write: Write::Put(serde_json::to_string(&Envelope { format: FORMAT, value }).map_err(Error::internal)?),
     })
 }
 
@@ -140,7 +140,7 @@ impl Ledger {
         std::fs::create_dir_all(folder).context(|| format!("cannot make the state folder {}", folder.display()))?;
         let (location, coordinator) = (
             Location::new(state.store.clone().map_or_else(|| Store::folder(folder), Ok)?),
-            Box::new(Sqlite::open(folder)?),
+            Box::new(Sqlite::open(folder, DEFAULT_SESSION_TIMEOUT)?),
         );
         // The record is made first, so a file without one means that the coordinator was lost.
         if location.binding()?.is_none() {
