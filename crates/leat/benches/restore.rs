@@ -1,13 +1,9 @@
 //! Restores state from S3, beside a bare download of the same files.
 //!
-//! `cargo bench -p leat --bench restore -- [SIZE]`, after `scripts/install-minio`. SIZE is 1GB by
+//! `cargo bench -p leat --bench restore -- [SIZE]`, after `scripts/install-servers`. SIZE is 1GB by
 //! default, and the target folder needs room for five times as much.
 
 #![allow(clippy::unwrap_used)]
-
-#[allow(dead_code)]
-#[path = "../tests/s3/server.rs"]
-mod server;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -18,9 +14,9 @@ use bytesize::ByteSize;
 use futures::{StreamExt, TryStreamExt, stream};
 use leat::object_store::ObjectStoreExt;
 use leat::{Control, Job, Notice, Request, Restored, ResultFormat, RunOptions, State, Store};
+use leat_testbed::Minio;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use server::Server;
 use tempfile::TempDir;
 
 const NOTE_BYTES: u64 = 192;
@@ -30,7 +26,7 @@ const DOWNLOADS: usize = 16;
 fn main() {
     let size = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     let size = size.map_or(ByteSize::gb(1), |size| size.parse().expect("SIZE is a size such as 1GB")).as_u64();
-    let (server, keys) = (Server::start(), size.div_ceil(NOTE_BYTES));
+    let (server, keys) = (Minio::start(), size.div_ceil(NOTE_BYTES));
     let mut bench = Bench::new(server.store("state"), size);
 
     bench.feed((0..keys).chain([0]));

@@ -1,21 +1,15 @@
 //! Tables at `s3://` paths, against a real server.
 
-#[path = "../../../leat/tests/s3/relay.rs"]
-mod relay;
-#[allow(dead_code)]
-#[path = "../../../leat/tests/s3/server.rs"]
-mod server;
-
 use std::fs;
 
 use leat::Store;
+use leat_testbed::minio::{BUCKET, SECRET, variables};
+use leat_testbed::{Minio, Relay, Server};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::harness::sql::{COPY, FOLLOW, SUMS, events, files, job, lines, overwriting_job};
 use crate::harness::{RUN, Sandbox};
-use relay::Relay;
-use server::{BUCKET, SECRET, Server, variables};
 
 const ONE_COMMIT: &str = "run job.sql --catch-up --commit-interval 1h";
 
@@ -24,14 +18,14 @@ struct Bucket {
     sandbox: Sandbox,
     store: Store,
     relay: Relay,
-    server: Server,
+    server: Minio,
 }
 
 impl Bucket {
     fn new(script: &str) -> Self {
-        let server = Server::start();
-        let relay = Relay::start(server.port, usize::MAX);
-        let sandbox = Sandbox::new("").with_variables(variables(relay.port));
+        let server = Minio::start();
+        let relay = Relay::start(server.port());
+        let sandbox = Sandbox::new("").with_variables(variables(relay.port()));
         let bucket = Self { sandbox, store: server.store(""), relay, server };
         bucket.set_script(script);
         bucket

@@ -4,8 +4,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod outages;
-mod relay;
-mod server;
 mod state;
 mod store;
 mod sums;

@@ -5,8 +5,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use leat::{Control, Ending, ErrorKind, Outcome, Request};
+use leat_testbed::{Minio, Server};
 
-use crate::server::Server;
 use crate::sums::{KEYS, Sums};
 
 /// Only a hang takes this long, however busy the machine is.
@@ -33,8 +33,8 @@ fn start(sums: &mut Sums) -> (Arc<Control>, JoinHandle<leat::Result<Outcome>>) {
     (control, worker)
 }
 
-fn rides_out(take_away: fn(&mut Server), bring_back: fn(&mut Server)) {
-    let mut server = Server::start();
+fn rides_out(take_away: fn(&mut Minio), bring_back: fn(&mut Minio)) {
+    let mut server = Minio::start();
     let mut sums = Sums::new(server.store("state"));
     let (control, worker) = start(&mut sums);
     take_away(&mut server);
@@ -47,8 +47,8 @@ fn rides_out(take_away: fn(&mut Server), bring_back: fn(&mut Server)) {
     sums.assert_exact();
 }
 
-fn stops_and_resumes(take_away: fn(&mut Server), bring_back: fn(&mut Server), cause: &str) {
-    let mut server = Server::start();
+fn stops_and_resumes(take_away: fn(&mut Minio), bring_back: fn(&mut Minio), cause: &str) {
+    let mut server = Minio::start();
     let mut sums = Sums::new(server.store("state").with_patience(Duration::from_secs(5)));
     let (_, worker) = start(&mut sums);
     take_away(&mut server);
@@ -68,17 +68,17 @@ fn stops_and_resumes(take_away: fn(&mut Server), bring_back: fn(&mut Server), ca
     sums.assert_exact();
 }
 
-fn freeze(server: &mut Server) {
+fn freeze(server: &mut Minio) {
     server.signal(libc::SIGSTOP);
 }
 
-fn thaw(server: &mut Server) {
+fn thaw(server: &mut Minio) {
     server.signal(libc::SIGCONT);
 }
 
 #[test]
 fn a_job_rides_out_a_restart_of_the_store() {
-    rides_out(Server::kill, Server::restart);
+    rides_out(Minio::kill, Minio::restart);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_job_rides_out_a_frozen_store() {
 
 #[test]
 fn a_job_stops_if_the_store_stays_away_and_later_resumes() {
-    stops_and_resumes(Server::kill, Server::restart, "refused");
+    stops_and_resumes(Minio::kill, Minio::restart, "refused");
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use leat::object_store::memory::InMemory;
 use leat::{Notice, Store};
+use leat_testbed::minio::{BUCKET, variables};
+use leat_testbed::{Minio, Relay, Server};
 
-use crate::relay::Relay;
-use crate::server::{BUCKET, Server, variables};
 use crate::sums::{KEYS, MEMORY, Sums, restored, saved};
 
 fn resumes_on_an_empty_disk_and_a_warm_one(store: Store) {
@@ -31,7 +31,7 @@ fn resumes_on_an_empty_disk_and_a_warm_one(store: Store) {
 
 #[test]
 fn state_in_s3_resumes_on_an_empty_disk_and_a_warm_one() {
-    let server = Server::start();
+    let server = Minio::start();
     resumes_on_an_empty_disk_and_a_warm_one(server.store("jobs/sums"));
     assert!(server.store("").list("").unwrap().iter().all(|file| file.name.starts_with("jobs/sums/")));
 }
@@ -43,7 +43,7 @@ fn state_in_any_object_store_resumes_on_an_empty_disk_and_a_warm_one() {
 
 #[test]
 fn storage_stays_level_over_many_snapshots() {
-    let server = Server::start();
+    let server = Minio::start();
     let (store, mut sums) = (server.store("state"), Sums::new(server.store("state")));
     let mut round = || {
         sums.feed(0..KEYS / 20);
@@ -60,7 +60,7 @@ fn storage_stays_level_over_many_snapshots() {
 
 #[test]
 fn a_lost_snapshot_falls_back_to_an_older_one_and_the_commits_since() {
-    let server = Server::start();
+    let server = Minio::start();
     let (store, mut sums) = (server.store("state"), Sums::new(server.store("state")));
     sums.feed(0..KEYS);
     sums.catch_up();
@@ -82,13 +82,13 @@ fn a_lost_snapshot_falls_back_to_an_older_one_and_the_commits_since() {
 
 #[test]
 fn a_restore_gets_through_connections_that_keep_breaking() {
-    let server = Server::start();
+    let server = Minio::start();
     let mut sums = Sums::new(server.store("state"));
     sums.feed(0..KEYS);
     sums.catch_up();
 
-    let relay = Relay::start(server.port, 100_000);
-    let flaky = Store::s3_with(&format!("{BUCKET}/state"), variables(relay.port)).unwrap();
+    let relay = Relay::breaking_after(server.port(), 100_000);
+    let flaky = Store::s3_with(&format!("{BUCKET}/state"), variables(relay.port())).unwrap();
     sums.options.state.as_mut().unwrap().store = Some(flaky);
     sums.lose_disk();
     sums.feed(0..KEYS / 10);
