@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. Facts go in and decisions come
 //! out, so tests can put the very code that workers run through every order of events.
 
+pub mod assign;
 mod committer;
 mod head;
 mod run;
