@@ -5,7 +5,10 @@ mod conform;
 pub mod csv;
 mod decoder;
 pub mod json;
+#[allow(dead_code, reason = "only topics have messages, and their connector is optional")]
+pub mod message;
 pub mod parquet;
+mod raw;
 mod render;
 mod scalars;
 mod scan;
@@ -23,6 +26,7 @@ use crate::options::{Checked, Options};
 use csv::Csv;
 use json::{Debezium, Json};
 use parquet::Parquet;
+use raw::Raw;
 
 /// The value of the `format` option, with the options that go with it.
 #[derive(Clone)]
@@ -38,15 +42,17 @@ pub enum Syntax {
     Debezium(Debezium),
     Csv(Csv),
     Parquet(Parquet),
+    Raw(Raw),
 }
 
 type Parse = fn(&mut Options<'_>) -> Checked<Syntax>;
 
-const FORMATS: [(&str, Parse); 4] = [
+const FORMATS: [(&str, Parse); 5] = [
     ("json", |options| Json::parse(options).map(Syntax::Json)),
     ("csv", |options| Csv::parse(options).map(Syntax::Csv)),
     ("parquet", |options| Parquet::parse(options).map(Syntax::Parquet)),
     ("debezium-json", |options| Debezium::parse(options).map(Syntax::Debezium)),
+    ("raw", |options| Raw::parse(options).map(Syntax::Raw)),
 ];
 
 impl Format {

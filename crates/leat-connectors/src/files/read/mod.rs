@@ -48,6 +48,7 @@ impl FileSource {
             Syntax::Json(json) => Contents::Lines(json.decoder(wanted)),
             Syntax::Debezium(debezium) => Contents::Lines(debezium.decoder(wanted)),
             Syntax::Csv(csv) => Contents::Lines(csv.decoder(&stored, wanted)?),
+            Syntax::Raw(raw) => Contents::Lines(raw.decoder(&stored, wanted)?),
             Syntax::Parquet(_) => Contents::Parquet { stored, wanted },
         };
         Ok(Self {

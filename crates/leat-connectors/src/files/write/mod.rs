@@ -72,6 +72,7 @@ impl FileSink {
             Syntax::Json(json) => ("json", Contents::Lines(json.encoder(fields))),
             Syntax::Debezium(debezium) => ("json", Contents::Lines(debezium.encoder(fields)?)),
             Syntax::Csv(csv) => ("csv", Contents::Lines(csv.encoder(&fields)?)),
+            Syntax::Raw(raw) => ("txt", Contents::Lines(raw.encoder(&fields)?)),
             Syntax::Parquet(parquet) => ("parquet", Contents::Parquet(parquet, fields)),
         };
         Ok(Self { target: Target { folder, extension, partitioning, max_file_bytes, overwrite }, contents })
