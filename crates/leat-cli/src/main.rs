@@ -4,7 +4,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    leat::cli::main(give_back_freed_memory)
+    leat::cli::main_with(give_back_freed_memory, leat_server::Command::run)
 }
 
 /// Left alone, the allocator keeps freed memory for a second, in which a job can spill several times.

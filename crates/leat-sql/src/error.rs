@@ -117,6 +117,15 @@ pub(crate) fn render(error: &DataFusionError, origin: &str, script: &str) -> Err
     ))
 }
 
+/// The line, the column and the bare cause in an error about the script that was planned as `origin`.
+pub fn split_error(error: &Error, origin: &str) -> Option<(u64, u64, String)> {
+    let message = error.to_string();
+    let (line, rest) =
+        message.lines().next()?.strip_prefix(origin)?.strip_prefix(", line ")?.split_once(", column ")?;
+    let (column, cause) = rest.split_once(": ")?;
+    Some((line.parse().ok()?, column.parse().ok()?, cause.to_owned()))
+}
+
 /// `text` with its control characters spelled out.
 pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());

@@ -22,6 +22,8 @@ use leat_core::{Error, Result};
 use leat_engine::graph::Graph;
 
 pub use embed::{Embedding, Kernel, Query, RustFunction, RustStream};
+pub use error::split_error;
+pub use script::Quotation;
 
 /// What a script is planned with.
 pub struct PlanOptions<'a> {
@@ -57,6 +59,11 @@ pub fn plan(script: &str, options: &PlanOptions<'_>) -> Result<Plan> {
 pub fn plan_query(script: &str, origin: &str, embedding: &Embedding) -> Result<Query> {
     let options = PlanOptions { origin, results: ResultFormat::Json, environment: &|name| std::env::var(name).ok() };
     on_own_stack(script, origin, |script| job::plan_query(script, &options, embedding))
+}
+
+/// The byte ranges of a script's strings, quoted names and comments, in order.
+pub fn quotations(script: &str, origin: &str) -> Result<Vec<(std::ops::Range<usize>, Quotation)>> {
+    script::quotations(script).map_err(|error| error::render(&error, origin, script))
 }
 
 fn on_own_stack<T: Send>(

@@ -1,5 +1,6 @@
 //! Parses a script into statements. Queries are sqlparser's; what is around them is Flink's own.
 
+mod quotations;
 mod table;
 mod tokens;
 
@@ -8,6 +9,8 @@ use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token};
 
+pub use quotations::Quotation;
+pub(crate) use quotations::quotations;
 pub(crate) use table::{ColumnDefinition, ColumnKind, TableDefinition};
 pub(crate) use tokens::PARTITION_ARGUMENT;
 

@@ -16,10 +16,15 @@ const MAX_TOKENS: usize = 1_000_000;
 /// Hints that choose among joins with the same result.
 const IGNORED_HINTS: [&str; 4] = ["BROADCAST", "NEST_LOOP", "SHUFFLE_HASH", "SHUFFLE_MERGE"];
 
-pub(super) fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>> {
-    let mut tokens = Tokenizer::new(&FlinkDialect, script)
+/// The tokens as they are written, with spaces and comments.
+pub(super) fn lex(script: &str) -> Result<Vec<TokenWithSpan>> {
+    Tokenizer::new(&FlinkDialect, script)
         .tokenize_with_location()
-        .map_err(|error| refuse(error.location.span_to(error.location), error.message.to_lowercase()))?;
+        .map_err(|error| refuse(error.location.span_to(error.location), error.message.to_lowercase()))
+}
+
+pub(super) fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens = lex(script)?;
     tokens.iter().try_for_each(check_hint)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if let Some(excess) = tokens.get(MAX_TOKENS) {

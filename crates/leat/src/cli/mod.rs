@@ -27,6 +27,23 @@ pub fn main(trim: fn()) -> ExitCode {
     exit(dispatch(&script::Scripts, Arguments::parse().command, trim))
 }
 
+/// Like [`main`], with the subcommands `C` added, which `run` carries out.
+#[cfg(feature = "sql")]
+pub fn main_with<C: clap::Subcommand>(trim: fn(), run: fn(C) -> Result<()>) -> ExitCode {
+    use clap::{CommandFactory, FromArgMatches};
+
+    type Own = Arguments<script::Source, script::Target>;
+    let own = Own::command();
+    let about = own.get_about().cloned().unwrap_or_default();
+    let matches = C::augment_subcommands(own).about(about).get_matches();
+    let result = if matches.subcommand_name().is_some_and(C::has_subcommand) {
+        C::from_arg_matches(&matches).map(run)
+    } else {
+        Own::from_arg_matches(&matches).map(|arguments| dispatch(&script::Scripts, arguments.command, trim))
+    };
+    exit(result.unwrap_or_else(|error| error.exit()))
+}
+
 impl Job {
     /// Takes over the process's arguments and signals, and does to this job what `leat` would do
     /// to a script: `run`, `explain`, `status`, `rejects`, `suspend`, `drain` or `cancel`.
