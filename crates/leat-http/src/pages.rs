@@ -23,6 +23,10 @@ macro_rules! assets {
 /// The path, media type and text of each file that the pages load.
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
+    "text/css; charset=utf-8": "base.css" "controls.css" "job.css";
+    "text/javascript; charset=utf-8":
+        "api.js" "dom.js" "editor.js" "format.js" "graph.js" "job.js" "lists.js" "live.js" "log.js" "plot.js"
+        "plots.js" "server.js" "sign-in.js" "submit.js" "tasks.js" "widgets.js" "worker.js";
 };
 
 /// Serves the console at `/` and its files under `/assets/`. They hold no data, so they need no token.
