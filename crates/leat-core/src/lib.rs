@@ -3,9 +3,12 @@
 mod batch;
 mod error;
 mod expression;
+#[doc(hidden)]
+pub mod kill_points;
 mod reject;
 mod sink;
 mod source;
+mod supervisor;
 pub mod text;
 pub mod time;
 
@@ -16,3 +19,4 @@ pub use expression::{Expr, Expression};
 pub use reject::{Place, Reject, RejectKind};
 pub use sink::{Append, EpochEnd, Sink, SinkContext, SinkWriter, Staged};
 pub use source::{Chunk, Decoded, Next, Records, Source, Split, SplitReader};
+pub use supervisor::Supervisor;

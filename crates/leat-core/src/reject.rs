@@ -21,7 +21,7 @@ pub enum RejectKind {
 pub struct Place {
     /// The file or partition.
     pub split: String,
-    /// The line on which the record starts, from 1; its row number in a format without lines.
+    /// The line on which the record starts, from 1; its row number in a format without lines; its offset in a partition.
     pub line: u64,
     /// The character of that line at which decoding failed, from 1.
     pub column: Option<u64>,
@@ -40,9 +40,26 @@ pub struct Reject {
     pub record: String,
 }
 
+impl RejectKind {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Undecodable => "undecodable",
+            Self::Uncomputable => "uncomputable",
+            Self::Late => "late",
+        }
+    }
+}
+
+impl Place {
+    /// How the name of a topic's partition starts. No path of a file can.
+    pub const PARTITION: &str = "kafka://";
+}
+
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}", self.split, self.line)?;
+        let unit = if self.split.starts_with(Self::PARTITION) { "offset" } else { "line" };
+        write!(f, "{}, {unit} {}", self.split, self.line)?;
         self.column.map_or(Ok(()), |column| write!(f, ", column {column}"))
     }
 }

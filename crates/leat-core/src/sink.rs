@@ -3,13 +3,16 @@
 //! Output becomes visible in three steps: a writer stages an epoch's rows, the engine commits the
 //! staged output's receipt together with the job's state, and the sink publishes that receipt.
 
-use crate::{Batch, Result};
+use crate::{Batch, Result, Supervisor};
 
 /// A table that can be written.
 pub trait Sink: Send + Sync {
     /// The connector's name. It is stored with each receipt, so that a process that does not have
     /// the job can still finish publishing it.
     fn kind(&self) -> &'static str;
+
+    /// Called before anything else by each worker that is going to run it.
+    fn attach(&self, _supervisor: &Supervisor) {}
 
     /// Whether a new run replaces the output of earlier ones.
     fn overwrites(&self) -> bool {

@@ -3,16 +3,33 @@
 //! A split is cut into chunks by one thread at a time, and the chunks are decoded on all threads.
 //! The engine puts the results back in order, so a position is always a prefix of its split.
 
+use std::task::Waker;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 
-use crate::{Batch, Place, Reject, Result};
+use crate::{Batch, Place, Reject, Result, Supervisor};
 
 /// A table that can be read.
 pub trait Source: Send + Sync {
     /// The columns of every batch that it decodes.
     fn schema(&self) -> SchemaRef;
+
+    /// Called before anything else by each worker that is going to run it.
+    fn attach(&self, _supervisor: &Supervisor) {}
+
+    /// Decides what must be the same for all of a run's workers, such as where "latest" is, and
+    /// returns it for the run's record. `stored` is what that record has. The source follows the
+    /// result from now on, and is asked for its splits again if there is one.
+    fn resolve(&self, _stored: Option<&str>) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether records after a position in the split with this id may have been removed unread. A
+    /// side input is then built again from what the source has.
+    fn has_lost(&self, _split: &str, _position: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
 
     /// The splits that exist now, in the order in which they should be read.
     fn discover(&self) -> Result<Vec<Split>>;
@@ -70,6 +87,9 @@ pub enum Next {
     Chunk(Box<dyn Chunk>),
     /// The source confirms that nothing is unread at this moment.
     Quiet,
+    /// It cannot tell yet, and will [wake](SplitReader::wake_with) the reader when it can. A `Quiet`
+    /// that follows speaks of a moment after the first of these answers.
+    Pending,
     /// There will never be another record.
     Ended,
 }
@@ -78,6 +98,9 @@ pub enum Next {
 pub trait SplitReader: Send {
     /// Claims the next chunk. This is the serial part of reading: leave work to [`Chunk::decode`].
     fn next(&mut self) -> Result<Next>;
+
+    /// Called once, before [`next`](Self::next). `waker` has the split read again at once.
+    fn wake_with(&mut self, _waker: Waker) {}
 
     /// The point just after the last claimed chunk. It is stored, so it must carry a version.
     fn position(&self) -> Vec<u8>;

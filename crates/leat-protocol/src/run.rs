@@ -22,6 +22,9 @@ pub struct Run {
     pub job: JobShape,
     /// For each state that an upgrade added, the log in which it began.
     pub additions: BTreeMap<String, String>,
+    /// Where each source that decides so starts and ends, in its own words, by the name of its state.
+    #[serde(default)]
+    pub plans: BTreeMap<String, String>,
     /// The number of tasks in each keyed stage.
     pub parallelism: usize,
     /// How many logs it and the runs before it have opened, so that a later log has a greater id.
@@ -105,6 +108,7 @@ impl Run {
             request: None,
             job,
             additions: BTreeMap::new(),
+            plans: BTreeMap::new(),
             parallelism,
             starts: 0,
             owner: None,

@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod code;
+mod dead_letters;
 mod join;
 mod look_up;
 mod rank;
@@ -21,6 +22,7 @@ use leat_core::Sink;
 
 pub use aggregate::{Aggregate, Call, Frame, Function, Grouping, Over};
 pub use code::{Fold, Merge, Process, Processor, StoredTypes, Transform};
+pub use dead_letters::DeadLetters;
 pub use join::{Condition, Join, JoinKind, JoinSide};
 pub use look_up::{LookUp, SideTable};
 pub use rank::{Emit, Rank, Ranking, SortKey};
@@ -31,6 +33,7 @@ pub use windows::Windows;
 #[derive(Clone, Default)]
 pub struct Graph {
     nodes: Vec<Node>,
+    dead_letters: Option<DeadLetters>,
     /// The number of tasks in a keyed stage, if the job chooses it. It is fixed when a run starts.
     pub parallelism: Option<usize>,
     /// How long state that no watermark frees is kept after it was last written. It changes what operators
@@ -181,11 +184,12 @@ impl Graph {
         self.nodes.iter().filter_map(|node| if let Operator::Read(read) = &node.operator { Some(read) } else { None })
     }
 
-    /// The sinks, with their names.
+    /// The sinks, with their names. That of the dead letters, which has no node, is the last.
     pub fn sinks(&self) -> impl Iterator<Item = (&str, &Arc<dyn Sink>)> {
-        self.nodes.iter().filter_map(|node| {
+        let written = self.nodes.iter().filter_map(|node| {
             if let Operator::Write(sink) = &node.operator { Some((&*node.name, sink)) } else { None }
-        })
+        });
+        written.chain(self.dead_letters.iter().map(|letters| (&*letters.table, &letters.sink)))
     }
 
     /// What a node receives on one of its inputs.

@@ -11,7 +11,7 @@ use super::commit_loop::POLL;
 use super::journal::{Journal, superseded};
 use super::ledger::{Ledger, Log, Standing, View};
 use super::outbox::Outbox;
-use super::{Control, Ending, Notice, Outcome, RunOptions, new_id};
+use super::{Control, Ending, Notice, Outcome, RunOptions, new_id, plans};
 use crate::graph::{Graph, Operator};
 use crate::worker::Layout;
 
@@ -84,7 +84,8 @@ pub(super) fn take_run<'l>(
                 )
             }
         };
-        if stood_by {
+        let run = Run { plans: plans::resolve(graph, &run.plans)?, ..run };
+        if stood_by || !run.plans.is_empty() {
             splits = discover(graph)?;
         }
         let log = Log { head: Head::open(&run.id, &run.next_log(&new_id())), has_rejects: false, standing };

@@ -158,8 +158,10 @@ impl<'a, 'j> CommitLoop<'a, 'j> {
             sequels.extend(errands::answer(worker, &mut self.reads, true));
             sequels.extend(graph.reads().filter_map(|read| read.source.cut()));
             let end = if finished { EpochEnd::Finishes } else { unless_finished };
+            let rejects = control.tally.take_rejects();
+            graph.write_rejects(writers, &rejects)?;
             staged = writers.iter().filter(|_| !has_ended).map(|writer| writer.cut(end)).collect::<Result<_>>()?;
-            Ok((finished, control.tally.take_rejects(), control.tally.totals()))
+            Ok((finished, rejects, control.tally.totals()))
         })?;
         self.has_ended = finished;
         self.is_busy = reports.iter().any(|report| !report.cut.changes.is_empty());

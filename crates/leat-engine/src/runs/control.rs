@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use leat_core::Supervisor;
 use leat_protocol::Request;
 use leat_state::log::Transfer;
 use parking_lot::Mutex;
@@ -25,6 +26,8 @@ pub enum Notice {
     SkippedSnapshot(String),
     /// Its own copy of state is damaged in this way, so it restores again.
     Repairing(String),
+    /// A connector waits for a service, or goes on in spite of something.
+    Warning(String),
     /// It has taken a snapshot.
     Saved {
         /// The size of the snapshot's files, in bytes.
@@ -58,6 +61,7 @@ pub struct Control {
     transfer: Mutex<Option<Arc<Transfer>>>,
     errands: Mutex<Vec<Errand>>,
     is_aborted: AtomicBool,
+    pub(super) supervisor: Supervisor,
     pub(super) tally: Arc<Tally>,
     pub(super) signals: Arc<Signals>,
 }
@@ -66,6 +70,9 @@ impl Control {
     /// Asks the worker to suspend or drain.
     pub fn request(&self, request: Request) {
         *self.request.lock() = Some(request);
+        if request == Request::Suspend {
+            self.supervisor.ask_to_stop();
+        }
         self.signals.ring();
     }
 
@@ -102,7 +109,8 @@ impl Control {
 
     /// The notices since the last call.
     pub fn take_notices(&self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices.lock())
+        let notices = std::mem::take(&mut *self.notices.lock());
+        notices.into_iter().chain(self.supervisor.take_warnings().into_iter().map(Notice::Warning)).collect()
     }
 
     pub(super) fn is_aborted(&self) -> bool {

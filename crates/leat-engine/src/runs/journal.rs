@@ -5,9 +5,10 @@ use leat_core::{Error, ErrorKind, Reject, Result};
 use leat_protocol::{Action, Committer, Event, Head, Request, Run, RunStatus};
 use leat_state::log::Commit;
 
-use super::kill_points;
 use super::ledger::{Ledger, Log, Progress, Standing};
 use super::outbox::Outbox;
+use super::{kill_points, plans};
+use crate::graph::Graph;
 
 /// How often a compare-and-set that gets no clear reply is tried.
 const SWAP_TRIES: usize = 3;
@@ -147,6 +148,20 @@ impl<'a> Journal<'a> {
             let log = if all_is_committed { self.record(head) } else { Log { head, ..recorded.clone() } };
             Ok(vec![log.write(Some(*version))?, view.write_run(&change(run))?])
         })
+    }
+
+    /// Has these states begin in this log, as if an upgrade had added them. Returns the run as it then is.
+    pub fn start_anew(&self, graph: &Graph, states: &[String]) -> Result<Run> {
+        let own = |run: Option<Run>| {
+            run.clone().filter(|run| self.owns(run)).ok_or_else(|| superseded(&self.head().run, run.as_ref()))
+        };
+        self.ledger.update(|view| {
+            let mut run = own(view.run.clone())?;
+            run.additions.extend(states.iter().map(|state| (state.clone(), self.head().log.clone())));
+            run.plans.retain(|state, _| !states.contains(state));
+            Ok(vec![view.write_run(&Run { plans: plans::resolve(graph, &run.plans)?, ..run })?])
+        })?;
+        own(self.ledger.current()?)
     }
 
     fn owns(&self, run: &Run) -> bool {

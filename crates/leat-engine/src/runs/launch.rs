@@ -15,7 +15,7 @@ use super::keeper::Keeper;
 use super::ledger::Ledger;
 use super::outbox::Outbox;
 use super::restore::Restore;
-use super::{Control, Ending, Notice, Outcome, RunOptions, kill_points, new_id};
+use super::{Control, Ending, Notice, Outcome, RunOptions, kill_points, new_id, plans};
 use crate::graph::Graph;
 use crate::worker::{Layout, Mode, Worker};
 
@@ -26,8 +26,13 @@ const REPAIRS: usize = 3;
 pub fn run(graph: &Graph, options: &RunOptions, control: &Control) -> Result<Outcome> {
     let launch = Launch { graph, options, control, outbox: Outbox { graph: Some(graph), fallback: options.publisher } };
     Layout::new(graph, graph.keyed_tasks())?;
+    graph.reads().for_each(|read| read.source.attach(&control.supervisor));
+    graph.sinks().for_each(|(_, sink)| sink.attach(&control.supervisor));
+    let Some(state) = &options.state else {
+        plans::resolve(graph, &Default::default())?;
+        return launch.without_state(choice::discover(graph)?);
+    };
     let mut splits = choice::discover(graph)?;
-    let Some(state) = &options.state else { return launch.without_state(splits) };
     let (ledger, mut options) = (Ledger::create(state, &options.name)?, options.clone());
     let mut repairs = 0;
     loop {
@@ -90,7 +95,14 @@ impl Launch<'_> {
         let writers = self.writers(&context)?;
         let new_worker = &|| self.worker(run.parallelism, &writers, disk);
         let restore = Restore { ledger, run, disk, control: self.control, threads: self.options.threads, new_worker };
-        let worker = restore.worker(journal, &splits)?;
+        let mut worker = restore.worker(journal, &splits)?;
+        let stale = worker.stale_side_inputs()?;
+        if !stale.is_empty() {
+            drop(worker);
+            let run = &journal.start_anew(self.graph, &stale)?;
+            self.control.notify(Notice::Warning(format!("{} is out of date, and is built again", stale[1])));
+            worker = Restore { run, ..restore }.worker(journal, &splits)?;
+        }
         if run.request == Some(Request::Drain) {
             worker.drain();
         }

@@ -8,17 +8,17 @@ mod control;
 mod errands;
 mod journal;
 mod keeper;
-mod kill_points;
 mod launch;
 mod ledger;
 mod outbox;
+mod plans;
 mod restore;
 mod snapshots;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leat_core::{Reject, Result};
+use leat_core::{Reject, Result, kill_points};
 use leat_state::log::Store;
 
 pub use admin::{Admin, RunSummary, Status, TaskStatus, Upgrade};

@@ -7,6 +7,7 @@
 
 mod board;
 mod cut;
+mod doorbell;
 mod edge;
 mod hosting;
 mod keyed_task;

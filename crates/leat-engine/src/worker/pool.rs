@@ -42,6 +42,7 @@ impl<'a> Worker<'a> {
                 self.0.board.lock().stopping = true;
                 self.0.work.notify_all();
                 self.0.room.notify_all();
+                self.0.signals.doorbell.ring();
             }
         }
         std::thread::scope(|scope| {
@@ -50,8 +51,18 @@ impl<'a> Worker<'a> {
                 let builder = std::thread::Builder::new().name(format!("leat-{number}")).stack_size(16 << 20);
                 builder.spawn_scoped(scope, || self.serve()).context(|| "cannot start a thread")?;
             }
+            let builder = std::thread::Builder::new().name("leat-doorbell".to_owned());
+            builder.spawn_scoped(scope, || self.answer_doorbell()).context(|| "cannot start a thread")?;
             steer()
         })
+    }
+
+    fn answer_doorbell(&self) {
+        let mut board = self.board.lock();
+        while !board.stopping {
+            MutexGuard::unlocked(&mut board, || self.signals.doorbell.wait());
+            self.work.notify_one();
+        }
     }
 
     /// Waits until `deadline`, or until the worker does no more.

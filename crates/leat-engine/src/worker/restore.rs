@@ -58,6 +58,18 @@ impl Worker<'_> {
         named.map_or(Ok(false), |((_, reader), found)| reader.can_continue(found))
     }
 
+    /// The states of the side tables whose sources have lost records that they had not read: each source's, then its table's.
+    pub fn stale_side_inputs(&self) -> Result<Vec<String>> {
+        let mut stale = Vec::new();
+        for (source, table, _) in self.side_tables() {
+            let named = self.readers().find(|(task, _)| self.name(self.layout.stage(*task).1) == source);
+            if named.map_or(Ok(false), |(_, reader)| reader.has_lost())? {
+                stale.extend([source.to_owned(), table.to_owned()]);
+            }
+        }
+        Ok(stale)
+    }
+
     /// Refuses an upgrade that gives new input to an operator that has already ended.
     pub fn check_restored(&self) -> Result<()> {
         let board = self.board.lock();

@@ -6,8 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use leat_core::{Error, Result, time};
 use parking_lot::{Condvar, Mutex};
 
+use super::doorbell::Doorbell;
+
 #[derive(Default)]
 pub(crate) struct Signals {
+    /// Rung when a split has something new.
+    pub(super) doorbell: Arc<Doorbell>,
     /// Wakes the thread that commits.
     pub(super) news: Arc<Condvar>,
     rung: AtomicBool,

@@ -41,6 +41,7 @@ pub fn notice(notice: &Notice) -> Option<String> {
         ),
         Notice::SkippedSnapshot(cause) => format!("warning: skipping a snapshot: {cause}"),
         Notice::Repairing(cause) => format!("warning: restoring again: {cause}"),
+        Notice::Warning(warning) => format!("warning: {warning}"),
         Notice::Saved { .. } => return None,
     })
 }

@@ -20,7 +20,7 @@ use crate::{Flow, Record, Stream};
 pub mod batch {
     pub use leat_core::{
         Append, Batch, Chunk, Decoded, EpochEnd, Next, Origins, Records, Sink, SinkContext, SinkWriter, Source, Split,
-        SplitReader, Staged, arrow,
+        SplitReader, Staged, Supervisor, arrow,
     };
 }
 

@@ -101,7 +101,12 @@ impl<'a> Reader<'a> {
 
     /// Whether reading on from the restored positions gives what reading `found` from the start would.
     pub fn can_continue(&self, found: &[Split]) -> Result<bool> {
-        self.splits.lock().can_continue(found, &*self.read.source)
+        Ok(!self.has_lost()? && self.splits.lock().can_continue(found, &*self.read.source)?)
+    }
+
+    /// Whether the source has removed records that lay after the restored positions.
+    pub fn has_lost(&self) -> Result<bool> {
+        self.splits.lock().has_lost(&*self.read.source)
     }
 
     /// Begins with the splits that the source has now, each where the run left it.
@@ -152,7 +157,12 @@ impl<'a> Reader<'a> {
                 Claim::Tick
             }
             Some(Chore::Read { split, peers }) => {
-                let claim = match splits.next(split, &*self.read.source)? {
+                let waker = || self.schedule.lock().woken.waker(split, &self.signals.doorbell);
+                let claim = match splits.next(split, &*self.read.source, waker)? {
+                    Next::Pending => {
+                        self.schedule.lock().wait_for(split, peers);
+                        return Ok(None);
+                    }
                     Next::Chunk(records) => {
                         chunk = Some(records);
                         Claim::Rows(split)
@@ -165,6 +175,9 @@ impl<'a> Reader<'a> {
                 }
                 self.has_caught_up.store(!splits.has_backlog(), Ordering::Relaxed);
                 self.schedule.lock().claimed(split, chunk.is_some(), Instant::now());
+                if !splits.is_in_backlog(split) {
+                    self.schedule.lock().is_past_backlog(split);
+                }
                 claim
             }
         };

@@ -4,10 +4,12 @@
 //! left out of it. A quiet split notes its peers' watermark, has its source confirm that nothing is
 //! unread, and only then adopts it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use leat_core::time::{END, START};
+
+use crate::worker::doorbell::Woken;
 
 /// How often a watermark that follows the clock moves.
 const TICK: Duration = Duration::from_millis(100);
@@ -16,6 +18,8 @@ const RECHECK: Duration = Duration::from_millis(10);
 const RECHECK_PER_SPLIT: Duration = Duration::from_micros(100);
 /// While catching up, that is done this often after the backlog, so that a trickle of rows cannot delay the exit.
 const CATCH_UP_RECHECKS: usize = 2;
+/// How often a pending split is asked again without having woken the reader.
+const REMINDER: Duration = Duration::from_secs(1);
 
 pub(super) struct Pace {
     pub poll_interval: Option<Duration>,
@@ -52,6 +56,8 @@ struct SplitTime {
     own: i64,
     /// That, or what it has adopted.
     watermark: i64,
+    /// Whether it has ever been pending. Rows that are fetched for it may never leave a pause to stop in.
+    is_fetched: bool,
 }
 
 pub(super) struct Schedule {
@@ -63,6 +69,10 @@ pub(super) struct Schedule {
     flowing: BTreeSet<(i64, usize)>,
     /// and those to read now.
     ready: BTreeSet<(i64, usize)>,
+    /// The splits that could not answer yet, each with its peers' watermark when it was first asked.
+    pending: BTreeMap<usize, i64>,
+    pub woken: Woken,
+    last_reminder: Instant,
     /// The greatest watermark that any split's own rows have made.
     highest: i64,
     /// The reader's watermark.
@@ -95,6 +105,9 @@ impl Schedule {
             live,
             flowing,
             ready,
+            pending: BTreeMap::new(),
+            woken: Woken::default(),
+            last_reminder: now,
             highest,
             watermark,
             size: 0,
@@ -110,7 +123,7 @@ impl Schedule {
     /// Adds a split under the next index. It starts no lower than what the reader has promised.
     pub fn add(&mut self, own: i64, unread: u64, has_ended: bool) {
         let entry = (own.max(self.watermark), self.splits.len());
-        self.splits.push(SplitTime { own, watermark: entry.0 });
+        self.splits.push(SplitTime { own, watermark: entry.0, is_fetched: false });
         (self.highest, self.size) = (self.highest.max(own), self.size + unread);
         if !has_ended {
             for set in [&mut self.live, &mut self.flowing, &mut self.ready] {
@@ -134,10 +147,13 @@ impl Schedule {
         if self.watermark == END || self.drain == Drain::Claimed {
             return None;
         }
-        if self.drain == Drain::Asked || self.last_tick.is_none() || !self.ready.is_empty() {
+        if self.drain == Drain::Asked || self.last_tick.is_none() || !self.ready.is_empty() || !self.woken.is_empty() {
             return Some(Wish { at: None, urgency });
         }
-        let at = [self.next_poll(), self.next_recheck(), self.next_tick()].into_iter().flatten().min()?;
+        let at = [self.next_poll(), self.next_recheck(), self.next_tick(), self.next_reminder()]
+            .into_iter()
+            .flatten()
+            .min()?;
         Some(Wish { at: Some(at), urgency })
     }
 
@@ -156,18 +172,45 @@ impl Schedule {
             self.last_tick = Some(now);
             return Some(Chore::Tick);
         }
+        let mut woken = self.woken.take();
+        if is_due(self.next_reminder()) {
+            self.last_reminder = now;
+            woken.extend(self.pending.keys());
+        }
+        let wanted = woken.into_iter().filter(|split| !self.pace.catches_up || self.pending.contains_key(split));
+        let entries = wanted.map(|split| (self.splits[split].watermark, split));
+        self.ready.extend(entries.filter(|entry| self.live.contains(entry)));
         if is_due(self.next_recheck()) {
-            self.rechecks = if self.flowing.is_empty() { self.rechecks + 1 } else { self.rechecks };
+            self.rechecks += usize::from(self.flowing.is_empty() && self.pending.is_empty());
             self.last_recheck = now;
             self.ready.extend(self.live.range(..(self.peers(None), 0)));
         }
         let &(_, split) = self.ready.first()?;
-        Some(Chore::Read { split, peers: self.peers(Some(split)).max(self.idle_watermark(now)) })
+        let noted = self.pending.get(&split).copied();
+        Some(Chore::Read {
+            split,
+            peers: noted.unwrap_or_else(|| self.peers(Some(split)).max(self.idle_watermark(now))),
+        })
+    }
+
+    /// Records that a split cannot answer yet. It holds the watermark meanwhile.
+    pub fn wait_for(&mut self, split: usize, peers: i64) {
+        self.pending.insert(split, peers);
+        self.splits[split].is_fetched = true;
+        self.ready.remove(&(self.splits[split].watermark, split));
+    }
+
+    /// Records that a split has given all that it had at the start.
+    pub fn is_past_backlog(&mut self, split: usize) {
+        if self.pace.catches_up && self.splits[split].is_fetched {
+            self.claimed(split, false, self.last_rows);
+        }
     }
 
     /// Records whether a split had rows when it was read.
     pub fn claimed(&mut self, split: usize, had_rows: bool, now: Instant) {
         let entry = (self.splits[split].watermark, split);
+        self.pending.remove(&split);
         if had_rows {
             self.flowing.insert(entry);
             self.last_rows = now;
@@ -269,6 +312,10 @@ impl Schedule {
         let may =
             self.ready.len() <= self.flowing.len() && !(self.pace.catches_up && self.rechecks >= CATCH_UP_RECHECKS);
         (is_held_back && may).then(|| self.last_recheck + RECHECK + RECHECK_PER_SPLIT * self.live.len() as u32)
+    }
+
+    fn next_reminder(&self) -> Option<Instant> {
+        (!self.pending.is_empty()).then(|| self.last_reminder + REMINDER)
     }
 
     fn next_tick(&self) -> Option<Instant> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::task::Waker;
 
 use leat_core::time::START;
 use leat_core::{Error, Next, Result, Source, Split, SplitReader};
@@ -80,6 +81,21 @@ impl Splits {
         Ok(true)
     }
 
+    pub fn has_lost(&self, source: &dyn Source) -> Result<bool> {
+        for (id, saved) in self.saved.iter() {
+            if let Some(position) = decode(saved)?.position
+                && source.has_lost(&String::from_utf8_lossy(id), &position)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn is_in_backlog(&self, split: usize) -> bool {
+        self.backlog.contains(&split)
+    }
+
     pub fn mark_backlog(&mut self) {
         let is_behind = |open: &Open| !open.saved.has_ended && open.saved.progress < open.split.size;
         self.backlog = (0..self.all.len()).filter(|&split| is_behind(&self.all[split])).collect();
@@ -134,14 +150,18 @@ impl Splits {
         &self.all[split].split.id
     }
 
-    pub fn next(&mut self, split: usize, source: &dyn Source) -> Result<Next> {
+    pub fn next(&mut self, split: usize, source: &dyn Source, waker: impl FnOnce() -> Waker) -> Result<Next> {
         let open = &mut self.all[split];
         if open.saved.has_ended {
             return Ok(Next::Ended);
         }
         let reader = match &mut open.reader {
             Some(reader) => reader,
-            closed => closed.insert(source.open(&open.split, open.saved.position.as_deref())?),
+            closed => {
+                let reader = closed.insert(source.open(&open.split, open.saved.position.as_deref())?);
+                reader.wake_with(waker());
+                reader
+            }
         };
         let next = reader.next()?;
         if matches!(next, Next::Chunk(_)) {
@@ -150,7 +170,7 @@ impl Splits {
             (saved.progress, saved.size) = (progress, saved.size.max(progress));
             self.moved.insert(split);
         }
-        if !matches!(next, Next::Chunk(_)) || open.saved.progress >= open.split.size {
+        if matches!(next, Next::Quiet | Next::Ended) || open.saved.progress >= open.split.size {
             self.backlog.remove(&split);
         }
         Ok(next)

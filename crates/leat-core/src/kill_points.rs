@@ -21,7 +21,7 @@ static TARGET: LazyLock<Option<Target>> = LazyLock::new(|| {
 
 /// Raises the signal if this is the chosen time that `step` is reached.
 #[allow(unsafe_code)]
-pub(super) fn reached(step: &str) {
+pub fn reached(step: &str) {
     if let Some(target) = TARGET.as_ref().filter(|target| target.step == step && target.left.fetch_sub(1, Relaxed) == 1)
     {
         // SAFETY: `raise` has no preconditions.
