@@ -47,6 +47,11 @@ impl Lease {
         self.standing.lock().renewed.elapsed() < self.length / 2
     }
 
+    /// Whether it is fresh, and the last try to renew it succeeded.
+    pub fn is_sound(&self) -> bool {
+        self.is_fresh() && self.standing.lock().unbroken_since.is_some()
+    }
+
     /// Whether the database has answered for the length of a whole lease, in which any live server could renew its own.
     pub fn is_steady(&self) -> bool {
         self.is_fresh() && self.standing.lock().unbroken_since.is_some_and(|since| since.elapsed() >= self.length)

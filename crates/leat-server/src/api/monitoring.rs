@@ -16,7 +16,7 @@ use crate::server::Server;
 pub async fn health(State(app): State<App>) -> Answer<Json<Value>> {
     if app.server.local.is_stopping() {
         Err(Error::unavailable("the server is stopping").into())
-    } else if !app.server.lease.is_fresh() {
+    } else if !app.server.lease.is_sound() {
         Err(Error::unavailable("the server cannot renew its lease in the database").into())
     } else {
         Ok(Json(json!({ "status": "ok" })))
@@ -31,7 +31,7 @@ pub async fn metrics(State(app): State<App>) -> Metrics {
     let server = &app.server;
     let mut metrics = own_metrics(server);
     // A scrape is most useful while the database is down, so it does not wait for one that is known to be.
-    if server.lease.is_fresh() {
+    if server.lease.is_sound() {
         let count = |server: &Server| {
             Status::value_variants().iter().map(|&status| Ok((status, server.store.count(status)?))).collect()
         };
@@ -47,7 +47,7 @@ pub async fn metrics(State(app): State<App>) -> Metrics {
 fn own_metrics(server: &Server) -> Metrics {
     let (mut metrics, counters) = (Metrics::default(), &server.counters);
     let gauges = [
-        ("leat_server_lease_held", "1 while this server can renew its lease.", server.lease.is_fresh().into()),
+        ("leat_server_lease_held", "1 while this server can renew its lease.", server.lease.is_sound().into()),
         ("leat_server_running_jobs", "Jobs that run on this server.", server.local.load()),
         ("leat_server_max_running_jobs", "The most that may.", server.settings.max_running_jobs as usize),
     ];

@@ -22,6 +22,8 @@ pub fn start(server: &Arc<Server>) -> Result<()> {
     let runs = RunExecutor::default();
     let sweep = (server.settings.keep / 2).clamp(SLOW_POLL, Duration::from_secs(60));
     repeat(server, "lease", POLL, Arc::default(), |server| server.lease.keep(&server.store))?;
+    // The jobs of this server's last process go back in the queue before others can take their places.
+    orphans::settle(server).ok();
     repeat(server, "jobs", POLL, server.local.bell.clone(), |server| {
         tracker::track(server, &server.local)?;
         queue::dispatch(server)

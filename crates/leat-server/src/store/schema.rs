@@ -20,7 +20,7 @@ pub const MIGRATIONS: &[&str] = &["
         record TEXT NOT NULL,
         definition TEXT NOT NULL
     );
-    CREATE INDEX leat_server_jobs_by_status ON leat_server_jobs (status, sequence);
+    CREATE INDEX leat_server_jobs_by_status ON leat_server_jobs (status, sequence, executor);
     CREATE INDEX leat_server_jobs_by_end ON leat_server_jobs (finished_at);
     CREATE TABLE leat_server_logs (
         job TEXT NOT NULL,
