@@ -158,14 +158,15 @@ impl Placer<'_> {
         }
     }
 
-    /// Adds the missing standbys. Spread comes first, then the intended owner, then state, then load.
+    /// Adds the missing standbys. A caught-up copy comes first, even in the wrong rack: a warm-up
+    /// replaces it later, and the task is covered meanwhile.
     fn fill(&mut self, task: &mut Copies, wanted: usize) {
         while task.standbys.len() < wanted {
             let staying = task.staying(None);
             let worth = |&worker: &usize| {
                 let (gain, load) = self.fit_of_outsider(worker, &staying);
-                let readiness = Reverse(task.holders.readiness(worker));
-                (gain, worker == task.intended, readiness, task.holders.has_state(worker), load)
+                let state = (Reverse(task.holders.readiness(worker)), task.holders.has_state(worker));
+                (task.holders.is_caught_up(worker), gain, worker == task.intended, state, load)
             };
             let candidates =
                 task.holders.with_state().chain([task.intended]).chain(self.best_outsider(task, &staying, None));
@@ -225,7 +226,8 @@ impl Placer<'_> {
             } else if let Some(to) = self.best_outsider(task, &task.staying(Some(from)), Some(fit)) {
                 should_move = true;
                 // The next round knows the warm-up as the one copy that is not caught up.
-                if task.warmup.is_none() && task.standbys.iter().all(|&standby| task.holders.is_caught_up(standby)) {
+                let is_ready = |&worker: &usize| task.holders.is_caught_up(worker);
+                if task.warmup.is_none() && task.standbys.iter().all(is_ready) && !is_ready(&to) {
                     task.warmup = Some(to);
                     self.loads.remove(from);
                     self.loads.add(to);

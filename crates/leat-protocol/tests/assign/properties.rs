@@ -11,9 +11,12 @@ use crate::cluster::{Cluster, actives, intents};
 
 const LIMIT: u64 = 100;
 
+/// In these, a planned standby move makes a worker that is already caught up the best home for another.
+const RARE_SEEDS: [u64; 2] = [6112, 10359];
+
 fn for_each_seed(test: impl Fn(&mut Trial)) {
-    let seeds = std::env::var("ASSIGN_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
-    (0..seeds).for_each(|seed| test(&mut Trial::new(seed)));
+    let seeds = std::env::var("ASSIGN_SEEDS").map_or(200, |seeds| seeds.parse().unwrap());
+    (0..seeds).chain(RARE_SEEDS).for_each(|seed| test(&mut Trial::new(seed)));
 }
 
 /// A random cluster that has not run yet.
@@ -106,7 +109,7 @@ impl Trial {
         assignment
     }
 
-    /// Runs rounds until one wants no follow-up and a complete round changes nothing. Returns them all.
+    /// Runs rounds until one wants no follow-up, after which nothing may change. Returns them all.
     fn settle(&mut self, is_slow: bool) -> Vec<Assignment> {
         let copies = self.cluster.tasks.len() * (1 + self.cluster.settings.standbys);
         let mut rounds = Vec::new();
@@ -115,9 +118,9 @@ impl Trial {
             if !is_slow || !assignment.followup {
                 self.cluster.complete(&assignment);
             }
-            let is_last = !assignment.followup && self.cluster.assign() == assignment;
-            rounds.push(assignment);
-            if is_last {
+            rounds.push(assignment.clone());
+            if !assignment.followup {
+                assert_eq!(self.cluster.assign(), assignment, "seed {} was not done", self.seed);
                 return rounds;
             }
         }
