@@ -237,6 +237,26 @@ fn a_scale_out_moves_each_task_once_at_most_and_keeps_its_warm_copies() {
 }
 
 #[test]
+fn a_copy_that_is_restoring_gives_way_only_to_one_that_is_caught_up() {
+    for_each_seed(|trial| {
+        trial.settle(false);
+        (0..trial.rng.random_range(1..=3)).for_each(|_| trial.join());
+        for _ in 0..20 {
+            let workers = trial.cluster.workers.clone();
+            let round = trial.slow_round();
+            for (task, placement) in round.placements.iter().enumerate() {
+                let is_ready = |worker: usize| workers[worker].lags.get(&task).is_some_and(|&lag| lag <= LIMIT);
+                let was = |worker: usize| workers[worker].standby.contains(&task);
+                let is = |worker: usize| placement.standbys.contains(&worker);
+                let abandoned = (0..workers.len()).filter(|&worker| was(worker) && !is(worker) && !is_ready(worker));
+                let replacements = (0..workers.len()).filter(|&worker| !was(worker) && is(worker) && is_ready(worker));
+                assert!(abandoned.count() <= replacements.count(), "seed {}, task {task}", trial.seed);
+            }
+        }
+    });
+}
+
+#[test]
 fn no_balanced_layout_takes_fewer_moves() {
     for_each_seed(|trial| {
         trial.cluster.workers.truncate(3);
