@@ -1,7 +1,13 @@
 //! Membership, and atomic compare-and-set over a few small records.
 
 mod names;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+#[cfg(any(feature = "postgres", feature = "zookeeper"))]
+mod remote;
 mod sqlite;
+#[cfg(feature = "zookeeper")]
+mod zookeeper;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +19,30 @@ pub use sqlite::Sqlite;
 /// How long a worker may be silent before it counts as dead, unless the user says otherwise.
 pub const DEFAULT_SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 
-/// Connects to the coordinator at a `zk://`, `postgres://` or `postgresql://` URL.
-pub fn connect(url: &str, _session_timeout: Duration) -> Result<Box<dyn Coordinator>> {
+const RENEWALS_PER_TIMEOUT: u32 = 6;
+
+/// Connects to the coordinator at a `zk://`, `postgres://` or `postgresql://` URL, and prepares it if it is new.
+/// A server that cannot be reached is `Unavailable`; a wrong URL, login or certificate is `Invalid`.
+pub fn connect(url: &str, session_timeout: Duration) -> Result<Box<dyn Coordinator>> {
+    check(session_timeout)?;
     let missing = |feature| Err(Error::invalid(format!("this program was built without leat's feature `{feature}`")));
+    #[allow(unreachable_patterns)]
     match url.split_once("://").map(|(scheme, _)| scheme) {
-        Some("zk") => missing("zookeeper"),
+        #[cfg(feature = "postgres")]
+        Some("postgres" | "postgresql") => {
+            remote::connect(postgres::Job::parse(url, session_timeout)?, session_timeout)
+        }
+        #[cfg(feature = "zookeeper")]
+        Some("zk") => remote::connect(zookeeper::Ensemble::parse(url, session_timeout)?, session_timeout),
         Some("postgres" | "postgresql") => missing("postgres"),
+        Some("zk") => missing("zookeeper"),
         _ => Err(Error::invalid("a coordinator's URL starts with zk:// or postgres://")),
     }
+}
+
+fn check(session_timeout: Duration) -> Result<()> {
+    let sensible = (Duration::from_millis(100)..=Duration::from_secs(3600)).contains(&session_timeout);
+    sensible.then_some(()).ok_or_else(|| Error::invalid("the session timeout must be between 100ms and 1h"))
 }
 
 /// The service that workers agree through.
@@ -55,7 +77,8 @@ pub trait Coordinator: Send + Sync {
     fn describe(&self) -> String;
 }
 
-/// Tells one write of a record from all others. It is never used again, even after a deletion.
+/// Tells one write of a record from all others. It is never used again, even after a deletion. Versions have
+/// no order.
 pub type Version = i64;
 
 /// Keeps a worker among the live ones.

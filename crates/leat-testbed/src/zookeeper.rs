@@ -10,7 +10,9 @@ use tempfile::TempDir;
 
 use crate::{Certificates, Port, Process, Server};
 
-const DEBIAN_CLASSPATH: &str = "/usr/share/java/zookeeper.jar";
+/// The first jar names most of the others, but not those for TLS and logging.
+const DEBIAN_JARS: [&str; 5] =
+    ["zookeeper", "netty-codec", "netty-resolver", "netty-transport-native-unix-common", "slf4j-simple"];
 
 /// A ZooKeeper server. Without Debian's package, `LEAT_TEST_ZOOKEEPER_CLASSPATH` names its jars.
 pub struct ZooKeeper {
@@ -86,9 +88,10 @@ impl Server for ZooKeeper {
 }
 
 fn launch(folder: &Path, port: u16) -> Process {
-    let classpath = std::env::var_os("LEAT_TEST_ZOOKEEPER_CLASSPATH").unwrap_or_else(|| DEBIAN_CLASSPATH.into());
+    let debian = || DEBIAN_JARS.map(|jar| format!("/usr/share/java/{jar}.jar")).join(":").into();
+    let classpath = std::env::var_os("LEAT_TEST_ZOOKEEPER_CLASSPATH").unwrap_or_else(debian);
     let mut process = Process::start(Path::new("java"), folder, |command| {
-        command.env("CLASSPATH", classpath);
+        command.env("CLASSPATH", classpath).arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
         command.args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
         command.args([
             "-Dzookeeper.jmx.log4j.disable=true",

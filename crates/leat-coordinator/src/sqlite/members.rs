@@ -8,9 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::bell::Bell;
 use super::ticker::Ticker;
-use crate::names;
-
-const RENEWALS_PER_TIMEOUT: u32 = 6;
+use crate::{RENEWALS_PER_TIMEOUT, names};
 
 pub(super) struct Lease {
     path: PathBuf,

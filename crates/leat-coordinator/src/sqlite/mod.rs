@@ -51,6 +51,7 @@ impl Sqlite {
 
     /// Opens the coordinator in a folder that exists, creating it if need be.
     pub fn open(folder: &Path, session_timeout: Duration) -> Result<Self> {
+        crate::check(session_timeout)?;
         let path = folder.join(DATABASE);
         let _turn = take_turn(folder, session_timeout).context(|| folder.display())?;
         let open = || connect(&path, session_timeout).map_err(fault).context(|| path.display());
