@@ -7,18 +7,23 @@
 #![allow(clippy::unwrap_used)]
 
 mod certificates;
+pub mod fastavro;
+pub mod fuzz;
 pub mod minio;
 pub mod postgres;
 mod process;
+mod registry;
 mod relay;
 mod zookeeper;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use certificates::Certificates;
 pub use minio::Minio;
 pub use postgres::Postgres;
 pub use process::{Port, Process};
+pub use registry::Registry;
 pub use relay::Relay;
 pub use zookeeper::ZooKeeper;
 
@@ -38,6 +43,13 @@ pub trait Server: Send + Sync {
 
     /// Starts it again, killing it first if it runs, and waits until it serves.
     fn restart(&mut self);
+}
+
+/// The full form of a path in the target folder, where the program that runs is too.
+fn installed(path: &str) -> PathBuf {
+    let program = std::env::current_exe().unwrap();
+    let found = program.ancestors().map(|folder| folder.join(path)).find(|path| path.exists());
+    found.unwrap_or_else(|| panic!("{path} is not in the target folder; scripts/test installs it"))
 }
 
 /// Waits for `condition`, and panics, naming `what`, if it does not come.

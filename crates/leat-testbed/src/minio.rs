@@ -1,12 +1,12 @@
 //! An S3 server with one bucket.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use leat_objects::Store;
 use tempfile::TempDir;
 
-use crate::{Port, Process, Server};
+use crate::{Port, Process, Server, installed};
 
 /// The bucket's URL.
 pub const BUCKET: &str = "s3://leat";
@@ -37,7 +37,7 @@ impl Minio {
     /// Starts one, and waits until it serves.
     pub fn start() -> Self {
         // The temporary folder may be in memory, and benchmarks store gigabytes.
-        let scratch = installation().with_file_name("tmp");
+        let scratch = installed("minio/bin").parent().unwrap().with_file_name("tmp");
         fs::create_dir_all(&scratch).unwrap();
         let (folder, port) = (TempDir::new_in(scratch).unwrap(), Port::reserve());
         fs::create_dir_all(folder.path().join("data/leat")).unwrap();
@@ -78,15 +78,8 @@ fn store(port: u16, prefix: &str) -> Store {
     Store::s3_with(&format!("{BUCKET}/{prefix}"), variables(port)).unwrap()
 }
 
-/// It is in the target folder, as is the program that runs.
-fn installation() -> PathBuf {
-    let program = std::env::current_exe().unwrap();
-    let found = program.ancestors().map(|folder| folder.join("minio")).find(|folder| folder.join("bin").is_dir());
-    found.expect("MinIO is not in the target folder; run scripts/install-servers")
-}
-
 fn launch(folder: &Path, port: u16) -> Process {
-    let mut process = Process::start(&installation().join("bin/minio"), folder, |command| {
+    let mut process = Process::start(&installed("minio/bin/minio"), folder, |command| {
         command
             .args(["server", "data", "--quiet", "--address", &format!("127.0.0.1:{port}")])
             .envs([("MINIO_ROOT_USER", KEY_ID), ("MINIO_ROOT_PASSWORD", SECRET)])

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use leat_core::arrow::array::{Array, ArrayRef, AsArray, Int64Array, StructArray, make_array, new_null_array};
+use leat_core::arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, StructArray, UnionArray, make_array, new_empty_array, new_null_array,
+};
 use leat_core::arrow::buffer::Buffer;
-use leat_core::arrow::compute::{CastOptions, cast, cast_with_options};
+use leat_core::arrow::compute::{CastOptions, cast, cast_with_options, interleave};
 use leat_core::arrow::datatypes::{DataType, FieldRef, Fields, TimeUnit};
 use leat_core::{Context, Error, Result};
 
@@ -36,12 +38,19 @@ pub fn conform(row: &StructArray, fields: &Fields) -> Result<Vec<ArrayRef>> {
     columns.collect()
 }
 
-fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
-    use DataType::{BinaryView, FixedSizeBinary, Float32, Float64, List, Map, Null, Struct, Timestamp, Utf8View};
+/// The same for one column.
+pub(super) fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
+    use DataType::{
+        Binary, BinaryView, Dictionary, FixedSizeBinary, Float32, Float64, List, Map, Null, Struct, Timestamp, Union,
+        Utf8, Utf8View,
+    };
     let nulls = array.nulls().cloned();
     match (array.data_type(), field.data_type()) {
         (from, to) if from == to => Ok(array.clone()),
         (Null, to) => Ok(new_null_array(to, array.len())),
+        (Union(..), _) => unite(array.as_union(), field),
+        (Utf8 | Dictionary(..), _) => convert(&cast(array, &Utf8View)?, field),
+        (Binary, _) => convert(&cast(array, &BinaryView)?, field),
         (Struct(_), Struct(fields)) => {
             let columns = conform(array.as_struct(), fields)?;
             Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, array.len())?))
@@ -56,19 +65,33 @@ fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
             list_or_map(to, map.offsets().clone(), Arc::new(StructArray::try_new(pair.clone(), columns, None)?), nulls)
         }
         (from, to) if from.is_nested() || to.is_nested() => {
-            Err(Error::invalid(format!("the file has {}, and the table declares {}", type_name(from), type_name(to))))
+            Err(Error::invalid(format!("the data has {}, and the table declares {}", type_name(from), type_name(to))))
         }
         (Timestamp(from, _), to @ Timestamp(unit, _)) => {
             let rescaled = rescale(cast(array, &DataType::Int64)?.as_primitive(), *from, *unit)?;
             Ok(make_array(rescaled.into_data().into_builder().data_type(to.clone()).build()?))
         }
-        (FixedSizeBinary(_), _) => convert(&cast(&cast(array, &DataType::Binary)?, &BinaryView)?, field),
+        (FixedSizeBinary(_), _) => convert(&cast(array, &Binary)?, field),
         (Float32, to @ Float64) | (Utf8View, to @ BinaryView) | (BinaryView, to @ Utf8View) => checked_cast(array, to),
         (from, to) if from.is_integer() && to.is_integer() => {
             checked_cast(array, to).or_else(|_| through_text(array, field))
         }
         _ => through_text(array, field),
     }
+}
+
+/// Converts the branches that are in use, each by itself.
+fn unite(union: &UnionArray, field: &FieldRef) -> Result<ArrayRef> {
+    let mut branches =
+        vec![new_empty_array(field.data_type()); union.type_ids().iter().max().map_or(1, |&id| id as usize + 1)];
+    let mut places = Vec::with_capacity(union.len());
+    for (row, &id) in union.type_ids().iter().enumerate() {
+        if branches[id as usize].is_empty() {
+            branches[id as usize] = convert(union.child(id), field).map_err(Error::data)?;
+        }
+        places.push((id as usize, union.value_offset(row)));
+    }
+    Ok(interleave(&branches.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?)
 }
 
 fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

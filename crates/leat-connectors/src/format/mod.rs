@@ -1,5 +1,7 @@
 //! How rows look as bytes. Nothing here knows where the bytes are kept.
 
+#[cfg(feature = "avro")]
+pub mod avro;
 mod builder;
 mod conform;
 pub mod csv;
@@ -43,21 +45,27 @@ pub enum Syntax {
     Csv(Csv),
     Parquet(Parquet),
     Raw(Raw),
+    #[cfg(feature = "avro")]
+    Avro(avro::Avro),
 }
 
 type Parse = fn(&mut Options<'_>) -> Checked<Syntax>;
 
-const FORMATS: [(&str, Parse); 5] = [
+const FORMATS: &[(&str, Parse)] = &[
     ("json", |options| Json::parse(options).map(Syntax::Json)),
     ("csv", |options| Csv::parse(options).map(Syntax::Csv)),
     ("parquet", |options| Parquet::parse(options).map(Syntax::Parquet)),
     ("debezium-json", |options| Debezium::parse(options).map(Syntax::Debezium)),
     ("raw", |options| Raw::parse(options).map(Syntax::Raw)),
+    #[cfg(feature = "avro")]
+    ("avro", |options| avro::Avro::parse(options).map(Syntax::Avro)),
+    #[cfg(feature = "avro")]
+    ("avro-confluent", |options| avro::Avro::parse_confluent(options).map(Syntax::Avro)),
 ];
 
 impl Format {
     pub fn parse(options: &mut Options<'_>) -> Checked<Self> {
-        let choices = FORMATS.map(|format| (format.0, format));
+        let choices: Vec<_> = FORMATS.iter().map(|format| (format.0, *format)).collect();
         let (name, parse) = options.choice("format", &choices)?.ok_or_else(|| options.missing("format"))?;
         let keeps_bad_rows = options.flag(&format!("{name}.ignore-parse-errors"))?;
         Ok(Self { name, keeps_bad_rows, syntax: parse(options)? })

@@ -1,6 +1,8 @@
 //! The connectors and formats, through the traits that the engine uses.
 #![cfg(test)]
 
+#[cfg(feature = "avro")]
+mod avro;
 mod csv;
 mod debezium;
 mod file_sink;

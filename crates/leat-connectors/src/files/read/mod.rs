@@ -1,5 +1,7 @@
 //! Files as a source. Each file is one split.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod layout;
 mod lines;
 mod numbering;
@@ -36,7 +38,12 @@ pub struct FileSource {
 
 enum Contents {
     Lines(Arc<dyn Decoder>),
-    Parquet { stored: Fields, wanted: Fields },
+    Parquet {
+        stored: Fields,
+        wanted: Fields,
+    },
+    #[cfg(feature = "avro")]
+    Avro(avro::Blocks),
 }
 
 impl FileSource {
@@ -50,6 +57,8 @@ impl FileSource {
             Syntax::Csv(csv) => Contents::Lines(csv.decoder(&stored, wanted)?),
             Syntax::Raw(raw) => Contents::Lines(raw.decoder(&stored, wanted)?),
             Syntax::Parquet(_) => Contents::Parquet { stored, wanted },
+            #[cfg(feature = "avro")]
+            Syntax::Avro(avro) => Contents::Avro(avro::Blocks::new(avro, stored, wanted)?),
         };
         Ok(Self {
             inputs: Inputs::at(&files.path),
@@ -98,6 +107,8 @@ impl Source for FileSource {
             Contents::Parquet { stored, wanted } => {
                 Tracked::open(self, split, position, RowGroups::new(stored.clone(), wanted.clone()))
             }
+            #[cfg(feature = "avro")]
+            Contents::Avro(blocks) => Tracked::open(self, split, position, blocks.clone()),
         }
     }
 }

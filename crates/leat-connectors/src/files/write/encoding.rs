@@ -40,24 +40,24 @@ pub struct Text(pub Arc<dyn Encoder>);
 impl Encoding for Text {
     type File = Spool;
 
-    fn encode(&self, batch: &Batch) -> Result<(String, usize)> {
+    fn encode(&self, batch: &Batch) -> Result<(Vec<u8>, usize)> {
         let mut text = String::new();
         self.0.encode(batch, &mut text)?;
         let len = text.len();
-        Ok((text, len))
+        Ok((text.into_bytes(), len))
     }
 
-    fn create(&self, mut spool: Spool, first: &String) -> Result<Spool> {
-        spool.write_all(self.0.preamble(first).as_bytes())?;
+    fn create(&self, mut spool: Spool, first: &Vec<u8>) -> Result<Spool> {
+        spool.write_all(self.0.preamble(&String::from_utf8_lossy(first)).as_bytes())?;
         Ok(spool)
     }
 }
 
 impl OutputFile for Spool {
-    type Piece = String;
+    type Piece = Vec<u8>;
 
-    fn append(&mut self, text: String) -> Result<()> {
-        Ok(self.write_all(text.as_bytes())?)
+    fn append(&mut self, bytes: Vec<u8>) -> Result<()> {
+        Ok(self.write_all(&bytes)?)
     }
 
     fn held(&self) -> usize {

@@ -1,5 +1,7 @@
 //! Files as a sink: each commit adds a file to every partition that it has rows for.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod durable;
 mod encoding;
 mod names;
@@ -50,6 +52,8 @@ struct Target {
 enum Contents {
     Lines(Arc<dyn Encoder>),
     Parquet(Parquet, Fields),
+    #[cfg(feature = "avro")]
+    Avro(avro::Container),
 }
 
 impl FileSink {
@@ -74,6 +78,8 @@ impl FileSink {
             Syntax::Csv(csv) => ("csv", Contents::Lines(csv.encoder(&fields)?)),
             Syntax::Raw(raw) => ("txt", Contents::Lines(raw.encoder(&fields)?)),
             Syntax::Parquet(parquet) => ("parquet", Contents::Parquet(parquet, fields)),
+            #[cfg(feature = "avro")]
+            Syntax::Avro(avro) => ("avro", Contents::Avro(avro::Container::new(avro, &fields)?)),
         };
         Ok(Self { target: Target { folder, extension, partitioning, max_file_bytes, overwrite }, contents })
     }
@@ -105,6 +111,8 @@ impl Sink for FileSink {
             Contents::Parquet(parquet, fields) => {
                 Box::new(FileWriter::new(target, names, RowGroups::new(*parquet, fields)))
             }
+            #[cfg(feature = "avro")]
+            Contents::Avro(container) => Box::new(FileWriter::new(target, names, container.clone())),
         })
     }
 

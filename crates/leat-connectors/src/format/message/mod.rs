@@ -30,20 +30,31 @@ pub trait MessageEncoder: Send + Sync {
     fn encode(&self, batch: &Batch) -> Result<Messages>;
 }
 
+#[cfg_attr(not(feature = "avro"), expect(unused_variables, reason = "only Avro has subjects"))]
 impl Format {
     /// Decodes the `wanted` ones of the `stored` fields, which are all that the key or value has.
-    pub fn message_decoder(&self, stored: &Fields, wanted: Fields) -> Result<Arc<dyn MessageDecoder>> {
+    /// `subject` is as for the encoder, if the messages all come from one topic.
+    pub fn message_decoder(
+        &self,
+        stored: &Fields,
+        wanted: Fields,
+        subject: Option<&str>,
+    ) -> Result<Arc<dyn MessageDecoder>> {
         Ok(match self.syntax.clone() {
             Syntax::Json(json) => Arc::new(LineDecoder::json(json.decoder(wanted))),
             Syntax::Debezium(debezium) => Arc::new(LineDecoder::json(debezium.decoder(wanted))),
             Syntax::Csv(csv) => Arc::new(LineDecoder::csv(csv.decoder(stored, wanted)?)),
             Syntax::Raw(raw) => Arc::new(raw.codec(stored, wanted)?),
+            #[cfg(feature = "avro")]
+            Syntax::Avro(avro) => {
+                avro.message_decoder(super::avro::Columns { stored: stored.clone(), wanted }, subject)?
+            }
             Syntax::Parquet(_) => return Err(self.only_for_files()),
         })
     }
 
-    /// `_subject` is what a schema registry calls these messages unless told, as in `orders-value`.
-    pub fn message_encoder(&self, fields: Fields, _subject: &str) -> Result<Arc<dyn MessageEncoder>> {
+    /// `subject` is what a schema registry calls these messages unless told, as in `orders-value`.
+    pub fn message_encoder(&self, fields: Fields, subject: &str) -> Result<Arc<dyn MessageEncoder>> {
         Ok(match self.syntax.clone() {
             Syntax::Json(json) => Arc::new(LineEncoder::new(json.encoder(fields.clone()), json.decoder(fields))),
             Syntax::Debezium(debezium) => {
@@ -53,6 +64,8 @@ impl Format {
                 Arc::new(LineEncoder::new(csv.clone().encoder(&fields)?, csv.decoder(&fields, fields.clone())?))
             }
             Syntax::Raw(raw) => Arc::new(raw.codec(&fields, fields.clone())?),
+            #[cfg(feature = "avro")]
+            Syntax::Avro(avro) => avro.message_encoder(&fields, subject)?,
             Syntax::Parquet(_) => return Err(self.only_for_files()),
         })
     }

@@ -16,7 +16,7 @@ fn fields(types: &[DataType]) -> Fields {
 }
 
 fn decode(format: &Format, fields: &Fields, messages: &[Option<&[u8]>]) -> Rows {
-    format.message_decoder(fields, fields.clone()).unwrap().decode(&messages.iter().copied().collect()).unwrap()
+    format.message_decoder(fields, fields.clone(), None).unwrap().decode(&messages.iter().copied().collect()).unwrap()
 }
 
 /// Each row and each fault, after the index of its message.
