@@ -7,9 +7,9 @@ use leat_core::{Context, Error, Result};
 
 use crate::blackhole::Blackhole;
 use crate::console::Print;
-use crate::files::{Files, Metadata};
+use crate::files::{self, Files, Metadata};
 use crate::options::{Checked, Options};
-use crate::{Column, OptionError, Reading, Table, Writing};
+use crate::{Column, Inferred, OptionError, Reading, Table, Writing};
 
 enum Connector {
     Files(Files),
@@ -29,6 +29,29 @@ impl Table {
     /// Checks the connector, the format and every option, without touching the data.
     pub fn validate(&self) -> Result<(), OptionError> {
         self.connector().map(drop)
+    }
+
+    /// Finds the columns, and any options that it lacks, from the start of its files.
+    ///
+    /// Instants are in `zone`. A CSV column takes the one of `spellings` that matches its header.
+    pub fn infer(&self, zone: Arc<str>, spellings: &[String]) -> Result<Inferred> {
+        let mut table = self.clone();
+        let is_files = self.options.get("connector").is_some_and(|name| name.eq_ignore_ascii_case(files::KIND));
+        if is_files && !self.options.contains_key("format") {
+            table.options.insert("format".to_owned(), files::infer_format(&self.options)?.to_owned());
+        }
+        match table.connector().map_err(|error| Error::invalid(error.message))? {
+            Connector::Files(files) => files.infer(&table, zone, spellings),
+            _ => Err(Error::invalid("a table needs columns, or AS and a query")),
+        }
+    }
+
+    /// Whether `reader` would find the files that this table writes.
+    pub fn feeds(&self, reader: &Self) -> bool {
+        match (self.connector(), reader.connector()) {
+            (Ok(Connector::Files(written)), Ok(Connector::Files(read))) => written.feeds(self, &read),
+            _ => false,
+        }
     }
 
     /// The type of a metadata column, or an error that lists those on offer.

@@ -12,7 +12,7 @@ mod table;
 use leat_core::{Error, Result};
 
 pub use console::result_sink;
-pub use table::{Column, OptionError, Reading, ResultFormat, Table, Writing};
+pub use table::{Column, Inferred, OptionError, Reading, ResultFormat, Table, Writing};
 
 /// Publishes a receipt of a built-in sink of this [`Sink::kind`](leat_core::Sink::kind), without its table.
 pub fn publish(kind: &str, receipt: &[u8]) -> Result<()> {

@@ -15,6 +15,10 @@ pub trait Stored: Serialize + DeserializeOwned {
         postcard::to_extend(self, vec![Self::VERSION]).expect("plain data can be written to a vector")
     }
 
+    fn has_version(bytes: &[u8]) -> bool {
+        bytes.first() == Some(&Self::VERSION)
+    }
+
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let damaged = || Error::corrupt(format!("a stored {} is damaged", Self::NAME));
         let (&version, value) = bytes.split_first().ok_or_else(damaged)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_core::arrow::datatypes::SchemaRef;
+use leat_core::arrow::datatypes::{Field, SchemaRef};
 use leat_core::{Sink, Source};
 
 /// A table's stored columns and its `WITH` options.
@@ -21,6 +21,18 @@ pub struct Table {
     pub primary_key: Vec<usize>,
     /// The options, with `${NAME}` already replaced.
     pub options: BTreeMap<String, String>,
+}
+
+/// What a table's files say about it.
+pub struct Inferred {
+    /// Its columns, partition columns included.
+    pub fields: Vec<Field>,
+    /// The names of the partition columns.
+    pub partitioned_by: Vec<String>,
+    /// The options that it had, and those that its files need.
+    pub options: BTreeMap<String, String>,
+    /// What the user should check.
+    pub remarks: Vec<String>,
 }
 
 /// A column that a source can deliver.

@@ -64,6 +64,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// What the user should know about the rows that this process has read, though none of them was bad.
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Starts reading a split at its beginning, or at an earlier [`SplitReader::position`].
     ///
     /// Every split of a source may be open at once, so a reader should hold little between chunks.

@@ -14,6 +14,7 @@ use crate::algebra::{Algebra, Builtin, Rel};
 use crate::bind::{Binder, Bound, Named};
 use crate::catalog::{Table, positions};
 use crate::error::{Locate, cause, invalid, refuse};
+use crate::infer::Inference;
 use crate::lower::{Output, lower};
 use crate::script::{self, Insert, Statement, TableDefinition};
 use crate::settings::{Mode, Settings};
@@ -27,7 +28,16 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
         let mut graph = lower(algebra, &outputs, settings.state_ttl.filter(|_| !algebra.batch))?;
         graph.parallelism = settings.parallelism;
         let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
-        Ok(Plan { graph, name: settings.name.clone(), written_tables, commit_interval: settings.commit_interval })
+        let (inferred_tables, remarks) =
+            (job.binder.inference.statements.clone(), job.binder.inference.remarks.clone());
+        Ok(Plan {
+            graph,
+            name: settings.name.clone(),
+            written_tables,
+            inferred_tables,
+            remarks,
+            commit_interval: settings.commit_interval,
+        })
     })
 }
 
@@ -70,7 +80,12 @@ fn settle<T>(
     let mut batch = !matches!(settings.mode, Mode::Streaming);
     loop {
         let algebra = Algebra::new(&settings.scalars, batch);
-        let mut job = Job { options, binder: Binder::new(&algebra), targets: vec![], result: None };
+        let mut job = Job {
+            options,
+            binder: Binder::new(&algebra, Inference::new(statements, options.environment)),
+            targets: vec![],
+            result: None,
+        };
         for stream in streams {
             let names = stream.rows.schema.fields().iter().map(|field| field.name().clone()).collect();
             job.binder.define(&Ident::new(&stream.name), Named::View(Bound { rows: algebra.stream(stream)?, names }));
@@ -89,7 +104,7 @@ fn settle<T>(
             batch = false;
             continue;
         }
-        return finish(&job, outcome?);
+        return finish(&job, outcome.map_err(|error| job.binder.inference.annotate(error))?);
     }
 }
 
@@ -146,6 +161,11 @@ impl Job<'_> {
 
     fn create_table(&mut self, definition: &TableDefinition) -> Result<()> {
         if !self.is_new(&definition.name, definition.if_not_exists)? {
+            return Ok(());
+        }
+        if definition.columns.is_empty() && definition.query.is_none() {
+            let table = self.binder.inferred_table(definition)?;
+            self.binder.define(&definition.name, Named::Table(table));
             return Ok(());
         }
         let query = definition.query.as_ref().map(|query| self.binder.query(query, true)).transpose()?;
@@ -234,11 +254,9 @@ impl Job<'_> {
     }
 
     fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
-        let path = |table: &Table| table.options.values.get("path").and_then(|path| std::path::absolute(path).ok());
-        let is_within =
-            |read: &Table| path(table).zip(path(read)).is_some_and(|(written, read)| written.starts_with(read));
-        let same_data = |read: &Table| read == &**table || is_within(read);
-        if let Some((read, _)) = self.binder.tables_read().find(|(read, _)| same_data(read)) {
+        let inputs = self.binder.tables_read().map(|(read, _)| read).chain(self.binder.side_inputs());
+        let is_fed = |read: &&Table| *read == &**table || table.connector.feeds(&read.connector);
+        if let Some(read) = inputs.filter(is_fed).min_by_key(|read| read.name()) {
             return Err(invalid(format!(
                 "all statements run together, so the script cannot read `{}` while it writes there; \
                  use a view, or two scripts",

@@ -10,6 +10,7 @@ mod catalog;
 mod convert;
 mod embed;
 mod error;
+mod infer;
 mod job;
 mod lower;
 mod options;
@@ -43,6 +44,10 @@ pub struct Plan {
     pub name: Option<String>,
     /// The tables that it writes.
     pub written_tables: Vec<String>,
+    /// A `CREATE TABLE` for each table whose columns were inferred.
+    pub inferred_tables: Vec<String>,
+    /// What the user should check about those tables.
+    pub remarks: Vec<String>,
     /// The value of `execution.checkpointing.interval`.
     pub commit_interval: Option<std::time::Duration>,
 }

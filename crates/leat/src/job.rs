@@ -16,6 +16,9 @@ const CONSOLE: &str = "console";
 pub struct Job {
     graph: Graph,
     written_tables: Vec<String>,
+    /// The statements that declare the tables whose columns were inferred.
+    inferred_tables: Vec<String>,
+    remarks: Vec<String>,
     /// Their name is empty unless the job names itself.
     options: RunOptions,
     pub(crate) code: Code,
@@ -38,7 +41,7 @@ impl Job {
             snapshot_interval: Duration::from_secs(60),
             publisher: leat_connectors::publish,
         };
-        Self { graph, written_tables, options, code: Code::default() }
+        Self { graph, written_tables, inferred_tables: Vec::new(), remarks: Vec::new(), options, code: Code::default() }
     }
 
     pub(crate) fn with_code(self, code: Code) -> Self {
@@ -61,6 +64,7 @@ impl Job {
         let environment = |name: &str| std::env::var(name).ok();
         let plan = leat_sql::plan(script, &leat_sql::PlanOptions { origin, results, environment: &environment })?;
         let job = Self::new(plan.name.unwrap_or_default(), plan.graph, plan.written_tables);
+        let job = Self { inferred_tables: plan.inferred_tables, remarks: plan.remarks, ..job };
         Ok(job.configure(|options| options.commit_interval = plan.commit_interval.unwrap_or(options.commit_interval)))
     }
 
@@ -97,9 +101,19 @@ impl Job {
         self.graph.sinks().all(|(_, sink)| sink.kind() == CONSOLE)
     }
 
-    /// Its stages, and the state that each keeps.
+    /// What the user should check about its input: what inference noticed, and then what reading has so far.
+    pub fn remarks(&self) -> Vec<String> {
+        let of_sources = self
+            .graph
+            .reads()
+            .flat_map(|read| read.source.remarks().into_iter().map(|remark| format!("table {}: {remark}", read.table)));
+        self.remarks.iter().cloned().chain(of_sources).collect()
+    }
+
+    /// The tables that it inferred, its stages, and the state that each keeps.
     pub fn explain(&self) -> Result<String> {
-        leat_engine::explain(&self.graph)
+        let tables: String = self.inferred_tables.iter().map(|statement| format!("{statement}\n\n")).collect();
+        Ok(tables + &leat_engine::explain(&self.graph)?)
     }
 
     /// What taking over the run in `state` would keep and lose; `None` if that would be no upgrade.

@@ -1,7 +1,9 @@
 //! The `filesystem` connector.
 
+mod infer;
 mod input;
 mod listing;
+mod overlap;
 mod partition;
 mod read;
 mod s3;
@@ -13,24 +15,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use leat_core::Result;
+use encoding_rs::Encoding;
 use leat_core::text::quoted;
+use leat_core::{Error, Result};
 use leat_objects::S3Url;
 
+pub use infer::infer_format;
 pub use read::Metadata;
 pub use write::publish;
 
-use crate::format::Format;
+use crate::format::{Format, Syntax};
 use crate::options::{Checked, Options};
 use crate::{Column, OptionError, Reading, Table, Writing};
 use partition::Partitioning;
 
 pub const KIND: &str = "filesystem";
 
+/// How much text the columns of a table are inferred from, unless it says otherwise.
+const SAMPLE_BYTES: u64 = 16 << 20;
+
 /// The options of a `filesystem` table.
 pub struct Files {
     path: PathBuf,
     format: Format,
+    /// Absent for UTF-8.
+    encoding: Option<&'static Encoding>,
+    sample_bytes: u64,
     partitioning: Partitioning,
     monitor_interval: Option<Duration>,
     idle_timeout: Option<Duration>,
@@ -39,9 +49,15 @@ pub struct Files {
 
 impl Files {
     pub fn parse(table: &Table, options: &mut Options<'_>) -> Checked<Self> {
+        let path = options.parsed("path", parse_path)?.ok_or_else(|| options.missing("path"))?;
+        let format = Format::parse(options)?;
+        let is_text = matches!(format.syntax, Syntax::Json(_) | Syntax::Debezium(_) | Syntax::Csv(_));
+        let encoding = is_text.then(|| options.parsed(&format!("{}.encoding", format.name), parse_encoding));
         let files = Self {
-            path: options.parsed("path", parse_path)?.ok_or_else(|| options.missing("path"))?,
-            format: Format::parse(options)?,
+            path,
+            format,
+            encoding: encoding.transpose()?.flatten().filter(|&encoding| encoding != encoding_rs::UTF_8),
+            sample_bytes: options.parsed("scan.sample-size", parse_sample_size)?.unwrap_or(SAMPLE_BYTES),
             partitioning: Partitioning::parse(table, options)?,
             monitor_interval: options.duration("source.monitor-interval")?,
             idle_timeout: options.duration("scan.watermark.idle-timeout")?.filter(|timeout| !timeout.is_zero()),
@@ -64,13 +80,26 @@ impl Files {
     }
 
     pub fn writing(self, table: &Table, overwrite: bool) -> Result<Writing> {
+        if self.encoding.is_some() {
+            return Err(Error::invalid(format!(
+                "'{}.encoding' is only for reading; files are written as UTF-8",
+                self.format.name
+            )));
+        }
+        if read::is_stdin(&self.path) {
+            return Err(Error::invalid(
+                "'-' is standard input; a query or the 'print' connector writes to standard output",
+            ));
+        }
         let takes_updates = self.format.is_changelog();
         Ok(Writing { sink: Arc::new(write::FileSink::new(self, table, overwrite)?), takes_updates })
     }
 
     /// Leaves out how strictly the files are read, which may change while a run keeps its positions.
     fn identity(&self, table: &Table) -> String {
-        const STRICTNESS: [&str; 5] = [
+        const STRICTNESS: [&str; 7] = [
+            "strict-types",
+            "skip-empty-rows",
             "ignore-parse-errors",
             "fail-on-missing-field",
             "fail-on-missing-columns",
@@ -123,6 +152,15 @@ fn parse_path(text: &str) -> Result<PathBuf, String> {
         return Err("it is empty".to_owned());
     }
     Ok(PathBuf::from(path).components().collect())
+}
+
+fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {
+    let unknown = || format!("{} is not an encoding such as 'windows-1252', 'utf-16le' or 'shift_jis'", quoted(label));
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(unknown)
+}
+
+fn parse_sample_size(text: &str) -> Result<u64, String> {
+    if text.eq_ignore_ascii_case("all") { Ok(u64::MAX) } else { parse_size(text).map(NonZeroU64::get) }
 }
 
 fn parse_size(text: &str) -> Result<NonZeroU64, String> {

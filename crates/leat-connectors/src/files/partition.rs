@@ -119,7 +119,7 @@ impl Partitioning {
         Ok(groups)
     }
 
-    fn means_null(&self, value: &str) -> bool {
+    pub fn means_null(&self, value: &str) -> bool {
         value == self.null_name || value == HIVE_NULL
     }
 }

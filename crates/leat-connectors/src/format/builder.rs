@@ -11,6 +11,7 @@ use leat_core::arrow::datatypes::{BinaryViewType, DataType, FieldRef, Fields, St
 use leat_core::text::{TimestampText, parse_date, parse_decimal_exactly, parse_time};
 use leat_core::{Error, Result};
 
+use super::notation::Notation;
 use super::scalars::{parse_boolean, parse_bytes, parse_float, parse_integer, refuse, type_name};
 use super::views::Views;
 
@@ -23,6 +24,9 @@ pub struct Builder {
     pub(super) values: Values,
     /// The indices of the nulls, so that other values cost nothing here.
     nulls: Vec<usize>,
+    notation: Notation,
+    /// Whether the notation leaves its values as they are.
+    pub(super) is_plain: bool,
 }
 
 #[repr(u8)]
@@ -66,11 +70,46 @@ impl Builder {
             DataType::List(item) | DataType::Map(item, _) => Values::List(vec![0], Box::new(Self::new(item, block)?)),
             other => return Err(Error::invalid(format!("column {} cannot be read as {other}", field.name()))),
         };
-        Ok(Self { field: field.clone(), len: 0, values, nulls: Vec::new() })
+        Ok(Self {
+            field: field.clone(),
+            len: 0,
+            values,
+            nulls: Vec::new(),
+            notation: Notation::default(),
+            is_plain: true,
+        })
     }
 
     pub fn for_each(fields: &Fields, block: &Buffer) -> Result<Vec<Self>> {
         fields.iter().map(|field| Self::new(field, block)).collect()
+    }
+
+    /// As [`for_each`](Self::for_each), for values that are added with [`push_written`](Self::push_written).
+    pub fn in_notation(fields: &Fields, block: &Buffer, notation: Notation) -> Result<Vec<Self>> {
+        let mut builders = Self::for_each(fields, block)?;
+        builders.iter_mut().for_each(|builder| builder.set_notation(notation));
+        Ok(builders)
+    }
+
+    fn set_notation(&mut self, notation: Notation) {
+        (self.notation, self.is_plain) = (notation, !notation.affects(self.field.data_type()));
+        match &mut self.values {
+            Values::Row(fields) => fields.iter_mut().for_each(|field| field.set_notation(notation)),
+            Values::List(_, items) => items.set_notation(notation),
+            _ => {}
+        }
+    }
+
+    /// Adds the scalar that `text` spells in the table's notation.
+    #[inline(always)]
+    pub fn push_written(&mut self, text: &str) -> Result<()> {
+        if self.is_plain && self.push_text(text).is_ok() { Ok(()) } else { self.push_respelt(text) }
+    }
+
+    #[inline(never)]
+    fn push_respelt(&mut self, text: &str) -> Result<()> {
+        let pushed = self.notation.respell(text, self.field.data_type()).and_then(|plain| self.push_text(&plain));
+        pushed.map_err(|error| self.notation.advise(error, text, self.field.data_type()))
     }
 
     /// Adds the scalar that `text` spells.

@@ -6,6 +6,9 @@ use leat_core::Result;
 use leat_core::arrow::array::ArrayRef;
 use leat_core::arrow::buffer::Buffer;
 
+/// How the reason of a fault ends if its record is not text.
+pub const NOT_UTF8: &str = "is not UTF-8";
+
 /// Decodes chosen columns from blocks of text. A block is under 4 GiB.
 pub trait Decoder: Send + Sync {
     /// Decodes whole records. Strings in the result may point into `block`.
@@ -35,6 +38,28 @@ pub trait Decoder: Send + Sync {
     fn record_len_in_block(&self, bytes: &[u8]) -> usize {
         let first_line = || memchr::memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
         self.first_record_len(bytes).unwrap_or_else(first_line)
+    }
+
+    /// How far the next record is from one that was read, given the last byte of that and up to two more.
+    /// A bounded read takes a last record with no newline, and the file may have got one since.
+    /// `None` if the record itself has grown.
+    fn gap_after(&self, bytes: &[u8]) -> Option<usize> {
+        match bytes {
+            [b'\n', ..] | [_] => Some(0),
+            [_, b'\r', b'\n', ..] => Some(2),
+            [_, b'\n', ..] | [_, b'\r'] => Some(1),
+            _ => None,
+        }
+    }
+
+    /// Fails if a file that ends with this block is cut off between two records.
+    fn check_end(&self, _last_block: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the user should know about all that it has decoded.
+    fn remark(&self) -> Option<String> {
+        None
     }
 }
 
@@ -86,7 +111,7 @@ impl Rows {
                     decode(&mut rows, text, start);
                     start = end;
                     if let Some((at, next)) = fault.take() {
-                        let reason = format!("the byte 0x{:02X} is not UTF-8", block[at]);
+                        let reason = format!("the byte 0x{:02X} {NOT_UTF8}", block[at]);
                         rows.faults.push(Fault { record: start, at: Some(at), reason });
                         (start, end) = (next, block.len());
                     }

@@ -6,9 +6,11 @@ mod builder;
 mod conform;
 pub mod csv;
 mod decoder;
+pub mod infer;
 pub mod json;
 #[allow(dead_code, reason = "only topics have messages, and their connector is optional")]
 pub mod message;
+pub mod notation;
 pub mod parquet;
 mod raw;
 mod render;
@@ -21,7 +23,7 @@ use leat_core::{Batch, Result};
 
 pub use builder::Builder;
 pub use conform::{conform, find_field};
-pub use decoder::{Decoder, Fault, Opening, Rows};
+pub use decoder::{Decoder, Fault, NOT_UTF8, Opening, Rows};
 pub use render::{Style, readable_writer, scalar_writer, write_joined};
 
 use crate::options::{Checked, Options};
@@ -69,6 +71,15 @@ impl Format {
         let (name, parse) = options.choice("format", &choices)?.ok_or_else(|| options.missing("format"))?;
         let keeps_bad_rows = options.flag(&format!("{name}.ignore-parse-errors"))?;
         Ok(Self { name, keeps_bad_rows, syntax: parse(options)? })
+    }
+
+    /// Of the files that a sink writes.
+    pub fn extension(&self) -> &'static str {
+        match self.syntax {
+            Syntax::Debezium(_) => "json",
+            Syntax::Raw(_) => "txt",
+            _ => self.name,
+        }
     }
 
     /// Whether its records can retract rows.

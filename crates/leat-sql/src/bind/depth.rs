@@ -11,7 +11,7 @@ use crate::error::refuse;
 /// The deepest expression, and the longest chain of joins or set operations.
 const MAX_DEPTH: usize = 500;
 
-pub(super) fn check(syntax: &impl Visit) -> Result<()> {
+pub(crate) fn check(syntax: &impl Visit) -> Result<()> {
     let cause = || format!("more than {MAX_DEPTH} operators, joins or queries are chained or nested here");
     syntax
         .visit(&mut Depth { depth: 0, select: Span::empty() })

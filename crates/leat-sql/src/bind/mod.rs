@@ -31,12 +31,15 @@ use datafusion_sql::planner::{PlannerContext, SqlToRel};
 use sqlparser::ast::{self, Ident, Query, SetExpr, Spanned};
 use sqlparser::tokenizer::Span;
 
+pub(crate) use depth::check as check_depth;
 pub(crate) use shells::{Callee, Marker};
+pub(crate) use visit::visit_expressions;
 
 use crate::algebra::{Algebra, Rel, expr};
 use crate::catalog::{Table, positions};
 use crate::convert::Converter;
 use crate::error::{invalid, refuse, unknown};
+use crate::infer::Inference;
 use crate::scalar::Scalars;
 
 /// A relation with names for its columns.
@@ -74,6 +77,7 @@ pub(crate) enum Named {
 
 pub(crate) struct Binder<'a> {
     pub algebra: &'a Algebra<'a>,
+    pub inference: Inference<'a>,
     /// The names in scope. A later one hides an earlier one.
     scope: Vec<(String, Named)>,
     /// What DataFusion takes for tables, each named by its position here.
@@ -86,7 +90,7 @@ pub(crate) struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(algebra: &'a Algebra<'a>) -> Self {
+    pub fn new(algebra: &'a Algebra<'a>, inference: Inference<'a>) -> Self {
         let mut config = ConfigOptions::clone(algebra.scalars.config());
         config.sql_parser.default_null_ordering = "nulls_min".to_owned();
         config.sql_parser.enable_subquery_sort_elimination = false;
@@ -94,6 +98,7 @@ impl<'a> Binder<'a> {
             vec![Arc::new(lateral::Unnests), Arc::new(using::Merges)];
         Self {
             algebra,
+            inference,
             scope: vec![],
             leaves: vec![],
             side_inputs: HashMap::new(),
@@ -121,6 +126,11 @@ impl<'a> Binder<'a> {
     /// The tables that queries have read so far, with their rows.
     pub fn tables_read(&self) -> impl Iterator<Item = (&Table, &Rel)> {
         self.read.iter().map(|(table, rows)| (&**table, rows))
+    }
+
+    /// The tables that queries have looked up in so far.
+    pub fn side_inputs(&self) -> impl Iterator<Item = &Table> {
+        self.side_inputs.values().map(|table| &**table)
     }
 
     /// The relation behind a table in DataFusion's plan.

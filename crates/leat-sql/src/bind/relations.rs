@@ -15,6 +15,7 @@ use super::syntax::{flow, outcome, unsupported};
 use super::visit::visit_expressions_mut;
 use super::{Binder, Bound, Named, versions};
 use crate::error::{Locate, invalid, refuse};
+use crate::infer::{file_alias, file_path};
 use crate::script::NO_CATALOGS;
 
 pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
@@ -115,15 +116,23 @@ impl Resolver<'_, '_> {
                 }
                 unsupported(sample.is_some(), "TABLESAMPLE")?;
                 let is_plain = version.is_none() && json_path.is_none() && !*with_ordinality;
-                let has_no_hints = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
+                let path = single_name(name).ok().and_then(file_path);
+                let has_no_hints =
+                    (with_hints.is_empty() || path.is_some()) && partitions.is_empty() && index_hints.is_empty();
                 unsupported(!is_plain || !has_no_hints, "this clause after a table's name")?;
                 match args {
                     Some(arguments) => (self.binder.window_function(name, &arguments.args)?, alias.take()),
                     None => {
                         let name = single_name(name)?;
+                        let source = match path {
+                            Some(path) => Named::Table(self.binder.file_table(path, with_hints, name.span)?),
+                            None => self.binder.named(name)?.clone(),
+                        };
+                        let own =
+                            path.map_or_else(|| name.clone(), |path| Ident::with_span(name.span, file_alias(path)));
                         (
-                            self.binder.read(name, self.side_inputs.contains(&name.span))?,
-                            alias.take().or_else(|| Some(named(name.clone()))),
+                            self.binder.read(source, self.side_inputs.contains(&name.span))?,
+                            alias.take().or(Some(named(own))),
                         )
                     }
                 }
@@ -174,8 +183,8 @@ impl Resolver<'_, '_> {
 
 impl Binder<'_> {
     /// What the next leaf stands for.
-    fn read(&mut self, name: &Ident, is_side_input: bool) -> Result<Bound> {
-        match self.named(name)?.clone() {
+    fn read(&mut self, source: Named, is_side_input: bool) -> Result<Bound> {
+        match source {
             Named::View(_) if is_side_input => Err(invalid("FOR SYSTEM_TIME AS OF needs a table, not a view")),
             Named::View(view) => Ok(view),
             Named::Table(table) => {

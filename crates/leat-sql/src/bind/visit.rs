@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, Expr, Visit, VisitMut};
 
-pub(super) fn visit_expressions(
+pub(crate) fn visit_expressions(
     syntax: &impl Visit,
     mut visit: impl FnMut(&Expr) -> ControlFlow<()>,
 ) -> ControlFlow<()> {

@@ -47,7 +47,7 @@ use function::{SessionZone, refusal};
 use functions::Library;
 pub(crate) use tokens::rewrite_tokens;
 use types::Types;
-pub(crate) use types::type_name;
+pub(crate) use types::{map_parts, type_name};
 
 /// Plans and compiles the scalar expressions of one script.
 pub(crate) struct Scalars {

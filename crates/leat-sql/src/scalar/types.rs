@@ -121,7 +121,7 @@ pub(super) fn map_type(key: DataType, value: DataType) -> DataType {
 }
 
 /// The types of a map's keys and values.
-pub(super) fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
+pub(crate) fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
     let DataType::Map(entries, _) = data_type else { return None };
     let DataType::Struct(entry) = entries.data_type() else { return None };
     Some((entry.first()?.data_type(), entry.get(1)?.data_type()))

@@ -37,6 +37,12 @@ pub(crate) struct Property {
     pub value: Ident,
 }
 
+impl Property {
+    pub fn new(key: &str, value: &str, span: Span) -> Self {
+        Self { key: Ident::with_span(span, key), value: Ident::with_span(span, value) }
+    }
+}
+
 pub(crate) struct Insert {
     pub table: Ident,
     pub overwrite: bool,

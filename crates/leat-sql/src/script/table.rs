@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::{Parsed, Property, comment, eat, expect, fault, parenthesized, property, string, table_name};
 
+#[derive(Clone)]
 pub(crate) struct TableDefinition {
     pub name: Ident,
     pub if_not_exists: bool,
@@ -18,11 +19,20 @@ pub(crate) struct TableDefinition {
     pub query: Option<Box<Query>>,
 }
 
+impl TableDefinition {
+    pub fn new(name: Ident) -> Self {
+        let (columns, primary_key, partitioned_by, options) = Default::default();
+        Self { name, if_not_exists: false, columns, primary_key, watermark: None, partitioned_by, options, query: None }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct ColumnDefinition {
     pub name: Ident,
     pub kind: ColumnKind,
 }
 
+#[derive(Clone)]
 pub(crate) enum ColumnKind {
     Physical { data_type: DataType, not_null: bool },
     Metadata { data_type: DataType, key: Ident },
@@ -32,16 +42,7 @@ pub(crate) enum ColumnKind {
 /// Parses what follows `CREATE TABLE`.
 pub(super) fn parse(parser: &mut Parser) -> Parsed<TableDefinition> {
     let if_not_exists = eat(parser, "IF NOT EXISTS");
-    let mut table = TableDefinition {
-        name: table_name(parser)?,
-        if_not_exists,
-        columns: vec![],
-        primary_key: vec![],
-        watermark: None,
-        partitioned_by: vec![],
-        options: vec![],
-        query: None,
-    };
+    let mut table = TableDefinition { if_not_exists, ..TableDefinition::new(table_name(parser)?) };
     if parser.peek_token().token == Token::LParen {
         parenthesized(parser, |parser| element(parser, &mut table))?;
     }
@@ -60,8 +61,6 @@ pub(super) fn parse(parser: &mut Parser) -> Parsed<TableDefinition> {
             return fault(column.name.span, "CREATE TABLE … AS takes its columns from the query, and cannot list any");
         }
         table.query = Some(parser.parse_query()?);
-    } else if table.columns.is_empty() {
-        return fault(table.name.span, "a table needs columns, or AS and a query");
     }
     Ok(table)
 }

@@ -1,4 +1,4 @@
-//! Tokens, with the table arguments of window functions respelled so that sqlparser reads them.
+//! Tokens, with files and the table arguments of window functions respelled so that sqlparser reads them.
 
 use datafusion_common::Result;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
@@ -31,6 +31,7 @@ pub(super) fn tokenize(script: &str) -> Result<Vec<TokenWithSpan>> {
         return Err(refuse(excess.span, format!("a script can have at most {MAX_TOKENS} words and signs")));
     }
     rewrite_tokens(&mut tokens);
+    respell_files(&mut tokens);
     Ok(respell_table_arguments(&tokens))
 }
 
@@ -42,6 +43,27 @@ fn check_hint(token: &TokenWithSpan) -> Result<()> {
     match names.find(|name| !name.is_empty() && !IGNORED_HINTS.contains(&name.to_uppercase().as_str())) {
         Some(name) => Err(refuse(token.span, format!("the hint {name} is not supported"))),
         None => Ok(()),
+    }
+}
+
+/// The text in `FROM 'orders.csv'` becomes a name, quotes and all. sqlparser would take it for one too, but forget its place.
+fn respell_files(tokens: &mut [TokenWithSpan]) {
+    // For each open bracket, whether it holds a query. Only there is `FROM` followed by a table.
+    let mut in_query = vec![false];
+    for at in 0..tokens.len() {
+        let follows = |back: usize, word: &str| at.checked_sub(back).is_some_and(|at| is_word(&tokens[at].token, word));
+        let is_from = follows(1, "FROM") && !follows(2, "DISTINCT") && in_query.last() == Some(&true);
+        let is_argument =
+            follows(1, "TABLE") && at > 1 && matches!(tokens[at - 2].token, Token::LParen | Token::RArrow);
+        match &tokens[at].token {
+            Token::SingleQuotedString(path) if is_from || is_argument || follows(1, "JOIN") => {
+                tokens[at].token = Token::make_word(&format!("'{path}'"), Some('`'));
+            }
+            Token::LParen => in_query.push(false),
+            Token::RParen => _ = in_query.pop(),
+            word if is_word(word, "SELECT") => in_query.last_mut().into_iter().for_each(|is_query| *is_query = true),
+            _ => {}
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub fn run(
 ) -> Result<()> {
     let started = Instant::now();
     let Planned { job, mut options } = plan()?;
+    let first_remarks = job.remarks();
+    terminal::warn(first_remarks.clone());
     options.state = arguments.state.clone().map(Into::into).or(options.state);
     (options.local_dir, options.memory) =
         (arguments.local_dir.clone().or(options.local_dir), arguments.memory.or(options.memory));
@@ -60,6 +62,7 @@ pub fn run(
             }
         }
     });
+    terminal::warn(job.remarks().into_iter().skip(first_remarks.len()));
     // A closed pipe is a quiet ending only if nothing else was left to write.
     let is_failure = |error: &Error| error.kind() == ErrorKind::OutputClosed && !job.only_shows();
     let outcome = outcome.map_err(|error| if is_failure(&error) { Error::io(error) } else { error })?;

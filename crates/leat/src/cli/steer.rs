@@ -10,6 +10,7 @@ use super::{report, terminal};
 pub fn explain(Planned { job, options }: Planned, state: Option<PathBuf>) -> Result<()> {
     let state = state.map(State::from).or(options.state).filter(|state| state.folder.exists());
     let upgrade = state.map(|state| job.upgrade(&state)).transpose()?.flatten();
+    terminal::warn(job.remarks());
     terminal::print(job.explain()?.trim_end())?;
     upgrade.map_or(Ok(()), |upgrade| terminal::print(&report::upgrade(&upgrade)))
 }

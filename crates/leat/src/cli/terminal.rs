@@ -17,6 +17,10 @@ pub fn note(text: &str) {
     writeln!(io::stderr(), "{}", printable(text)).ok();
 }
 
+pub fn warn(remarks: impl IntoIterator<Item = String>) {
+    remarks.into_iter().for_each(|remark| note(&format!("warning: {remark}")));
+}
+
 /// The escapes are JSON's, so JSON stays valid.
 fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use leat_core::arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMillisecondArray, UInt32Array};
 use leat_core::arrow::compute::take;
@@ -66,6 +68,9 @@ pub struct Layout {
     pub schema: SchemaRef,
     origins: Vec<Origin>,
     partitioning: Partitioning,
+    has_rows: AtomicBool,
+    /// Each decoded column, and whether any row has had a value in it.
+    filled: Vec<(FieldRef, AtomicBool)>,
 }
 
 enum Origin {
@@ -100,11 +105,23 @@ impl Layout {
                 }
             }
         }
-        Ok((Self { schema: Arc::new(Schema::new(fields)), origins, partitioning }, decoded.into()))
+        let filled = decoded.iter().map(|field| (field.clone(), false.into())).collect();
+        let schema = Arc::new(Schema::new(fields));
+        Ok((Self { schema, origins, partitioning, has_rows: false.into(), filled }, decoded.into()))
+    }
+
+    /// The decoded columns that have been NULL in all rows so far, if there were any rows.
+    pub fn empty_columns(&self) -> Vec<&str> {
+        let empty = self.filled.iter().filter(|(_, is_filled)| self.has_rows.load(Relaxed) && !is_filled.load(Relaxed));
+        empty.map(|(field, _)| field.name().as_str()).collect()
     }
 
     /// The batch for `len` rows that were decoded from the file at `path`.
     pub fn batch(&self, decoded: &[ArrayRef], len: usize, path: &Path, stat: &Stat) -> Result<Batch> {
+        for ((_, is_filled), column) in self.filled.iter().zip(decoded) {
+            is_filled.fetch_or(column.logical_null_count() < len, Relaxed);
+        }
+        self.has_rows.fetch_or(len > 0, Relaxed);
         let repeated = |value: ArrayRef| Ok(take(&value, &UInt32Array::from_value(0, len), None)?);
         let columns = self.origins.iter().map(|origin| match origin {
             Origin::Decoded(index) => Ok(decoded[*index].clone()),

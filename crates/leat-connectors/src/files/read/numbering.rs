@@ -44,26 +44,26 @@ impl LineNumbers {
     }
 }
 
+/// The line on which a block starts.
+pub enum FirstLine {
+    Known(u64),
+    /// That of this offset, in a file that can be read again.
+    At(u64, Arc<LineNumbers>),
+}
+
 /// The records of one block.
 pub struct BlockRecords {
     path: Arc<str>,
-    start: u64,
+    first_line: FirstLine,
     block: Buffer,
     decoder: Arc<dyn Decoder>,
-    numbers: Arc<LineNumbers>,
     /// The offset and the line of the last record that was described.
     last: Mutex<Option<(usize, u64)>>,
 }
 
 impl BlockRecords {
-    pub fn new(
-        path: Arc<str>,
-        start: u64,
-        block: Buffer,
-        decoder: Arc<dyn Decoder>,
-        numbers: Arc<LineNumbers>,
-    ) -> Self {
-        Self { path, start, block, decoder, numbers, last: Mutex::new(None) }
+    pub fn new(path: Arc<str>, first_line: FirstLine, block: Buffer, decoder: Arc<dyn Decoder>) -> Self {
+        Self { path, first_line, block, decoder, last: Mutex::new(None) }
     }
 
     pub fn reject(&self, fault: Fault) -> Result<Reject> {
@@ -73,12 +73,19 @@ impl BlockRecords {
         Ok(Reject { kind: RejectKind::Undecodable, place: Some(place), reason: fault.reason, record })
     }
 
+    fn first_line(&self) -> Result<u64> {
+        match &self.first_line {
+            FirstLine::Known(line) => Ok(*line),
+            FirstLine::At(offset, numbers) => numbers.line_at(&self.path, *offset),
+        }
+    }
+
     fn locate(&self, offset: usize) -> Result<(Place, String)> {
         let mut last = self.last.lock();
         let line = match *last {
             Some((from, line)) if from <= offset => line + newlines(&self.block[from..offset]),
             Some((from, line)) => line - newlines(&self.block[offset..from]),
-            None => self.numbers.line_at(&self.path, self.start)? + newlines(&self.block[..offset]),
+            None => self.first_line()? + newlines(&self.block[..offset]),
         };
         *last = Some((offset, line));
         let rest = &self.block[offset..];
@@ -94,7 +101,7 @@ impl Records for BlockRecords {
     }
 }
 
-fn newlines(bytes: &[u8]) -> u64 {
+pub fn newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 

@@ -17,8 +17,8 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::tracked::{Cutter, Mark, OpenFile};
-use crate::files::input::Input;
+use super::tracked::{Cutter, Mark, OpenFile, removed};
+use crate::files::input::{Input, Inputs};
 use crate::format::parquet::parquet_error;
 use crate::format::{conform, find_field, readable_writer};
 
@@ -46,7 +46,7 @@ impl Cutter for RowGroups {
         }
         let footer = match self.footer.take() {
             Some(footer) => footer,
-            None if is_complete(&file)? => self.read_footer(&file)?,
+            None if is_complete(&file.input, file.follows)? => self.read_footer(&file)?,
             None => return Ok(None),
         };
         let sizes = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64);
@@ -86,40 +86,50 @@ impl RowGroups {
     }
 
     fn read_footer(&self, file: &OpenFile) -> Result<ArrowReaderMetadata> {
-        let options = ArrowReaderOptions::new()
-            .with_skip_arrow_metadata(true)
-            .with_arrow_string_type(Some(ArrowStringType::Utf8View))
-            .with_arrow_binary_type(Some(ArrowBinaryType::BinaryView));
-        let footer = ArrowReaderMetadata::load(&Pages::at(&file.input, 0), options).map_err(parquet_error)?;
+        let footer = load_footer(&file.input)?;
         let present = footer.schema().fields();
         if self.stored.iter().all(|field| find_field(present, field.name()).is_none()) {
             let names: Vec<_> = present.iter().map(|field| field.name().escape_debug().to_string()).collect();
             return Err(Error::data(format!("it has none of the table's columns, but {}", names.join(", "))));
         }
-        self.with_int96_unit(footer)
+        with_int96_unit(footer, &self.wanted)
     }
+}
 
-    /// Old writers' timestamps are read as nanoseconds unless asked, and years such as 9999 would wrap around.
-    fn with_int96_unit(&self, footer: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
-        let columns = footer.parquet_schema().root_schema().get_fields();
-        let is_int96 =
-            |index: usize| columns[index].is_primitive() && columns[index].get_physical_type() == Type::INT96;
-        if !(0..columns.len()).any(is_int96) {
-            return Ok(footer);
-        }
-        let fields = footer.schema().fields().iter().enumerate().map(|(index, field)| {
-            let declared = find_field(&self.wanted, field.name()).map(|index| self.wanted[index].data_type());
-            let wants_nanos = matches!(declared, Some(DataType::Timestamp(TimeUnit::Nanosecond, _)));
-            let field = Field::clone(field);
-            if is_int96(index) && !wants_nanos {
-                field.with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None))
-            } else {
-                field
-            }
-        });
-        let options = ArrowReaderOptions::new().with_schema(Schema::new(fields.collect::<Vec<_>>()).into());
-        ArrowReaderMetadata::try_new(footer.metadata().clone(), options).map_err(parquet_error)
+/// Old writers' timestamps are read as nanoseconds unless asked, and years such as 9999 would wrap around.
+fn with_int96_unit(footer: ArrowReaderMetadata, wanted: &Fields) -> Result<ArrowReaderMetadata> {
+    let columns = footer.parquet_schema().root_schema().get_fields();
+    let is_int96 = |index: usize| columns[index].is_primitive() && columns[index].get_physical_type() == Type::INT96;
+    if !(0..columns.len()).any(is_int96) {
+        return Ok(footer);
     }
+    let fields = footer.schema().fields().iter().enumerate().map(|(index, field)| {
+        let declared = find_field(wanted, field.name()).map(|index| wanted[index].data_type());
+        let wants_nanos = matches!(declared, Some(DataType::Timestamp(TimeUnit::Nanosecond, _)));
+        let field = Field::clone(field);
+        if is_int96(index) && !wants_nanos {
+            field.with_data_type(DataType::Timestamp(TimeUnit::Microsecond, None))
+        } else {
+            field
+        }
+    });
+    let options = ArrowReaderOptions::new().with_schema(Schema::new(fields.collect::<Vec<_>>()).into());
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options).map_err(parquet_error)
+}
+
+fn load_footer(input: &Arc<Input>) -> Result<ArrowReaderMetadata> {
+    let options = ArrowReaderOptions::new()
+        .with_skip_arrow_metadata(true)
+        .with_arrow_string_type(Some(ArrowStringType::Utf8View))
+        .with_arrow_binary_type(Some(ArrowBinaryType::BinaryView));
+    ArrowReaderMetadata::load(&Pages::at(input, 0), options).map_err(parquet_error)
+}
+
+/// The columns of a file, with the types that they are read as.
+pub fn stored_fields(inputs: &Inputs, path: &str) -> Result<Fields> {
+    let input = Arc::new(inputs.open(path)?.ok_or_else(removed)?);
+    is_complete(&input, false)?;
+    Ok(with_int96_unit(load_footer(&input)?, &Fields::empty())?.schema().fields().clone())
 }
 
 fn projection(footer: &ArrowReaderMetadata, wanted: &Fields) -> ProjectionMask {
@@ -128,17 +138,13 @@ fn projection(footer: &ArrowReaderMetadata, wanted: &Fields) -> ProjectionMask {
 }
 
 /// False if the file is still being written.
-fn is_complete(file: &OpenFile) -> Result<bool> {
-    let (size, magic_len) = (file.input.stat.size, MAGIC.len() as u64);
-    if !MAGIC.starts_with(&file.input.read_up_to(0, magic_len)?) {
+fn is_complete(input: &Input, follows: bool) -> Result<bool> {
+    let (size, magic_len) = (input.stat.size, MAGIC.len() as u64);
+    if !MAGIC.starts_with(&input.read_up_to(0, magic_len)?) {
         return Err(Error::data("it is not a Parquet file"));
     }
-    let is_complete = size > 2 * magic_len && file.input.read(size - magic_len..size)? == MAGIC;
-    if is_complete || file.follows {
-        Ok(is_complete)
-    } else {
-        Err(Error::data("it is cut off: it has no Parquet footer"))
-    }
+    let is_complete = size > 2 * magic_len && input.read(size - magic_len..size)? == MAGIC;
+    if is_complete || follows { Ok(is_complete) } else { Err(Error::data("it is cut off: it has no Parquet footer")) }
 }
 
 /// Some rows of one row group.

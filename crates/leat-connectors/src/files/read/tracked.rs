@@ -13,6 +13,8 @@ use super::layout::Layout;
 use crate::files::input::{CHECKED_BYTES, Input, Inputs, Stat};
 use crate::stored::Stored;
 
+pub const REMEDY: &str = "put it back, or read everything again with --new-run";
+
 /// How much of a file has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Mark {
@@ -96,11 +98,7 @@ impl<C: Cutter> Tracked<C> {
 
     fn claim(&mut self) -> Result<Option<Box<dyn Chunk>>> {
         let Some(input) = self.inputs.open(&self.path)?.map(Arc::new) else {
-            return if self.has_unread {
-                Err(Error::io("it was removed before it was read to its end"))
-            } else {
-                Ok(None)
-            };
+            return if self.has_unread { Err(removed()) } else { Ok(None) };
         };
         if self.quiet_at.as_ref() == Some(&input.stat) {
             return Ok(None);
@@ -122,7 +120,6 @@ impl<C: Cutter> Tracked<C> {
     }
 
     fn verify(&self, input: &Input) -> Result<()> {
-        const REMEDY: &str = "put it back, or read everything again with --new-run";
         let (read, size) = (self.position.mark.bytes, input.stat.size);
         if self.position.tag.is_some() && self.position.tag == tag(input) {
             Ok(())
@@ -154,7 +151,11 @@ impl<C: Cutter> SplitReader for Tracked<C> {
     }
 }
 
-fn checksum(input: &Input, prefix: u64) -> Result<u64> {
+pub fn removed() -> Error {
+    Error::io("it was removed before it was read to its end")
+}
+
+pub fn checksum(input: &Input, prefix: u64) -> Result<u64> {
     let checked = prefix.min(CHECKED_BYTES);
     Ok(xxh3_64(&[input.read(0..checked)?, input.read(prefix - checked..prefix)?].concat()))
 }

@@ -72,14 +72,15 @@ impl FileSink {
             return Err(Error::invalid(format!("the name of {folder:?} is not UTF-8")));
         }
         let fields = partitioning.stored_fields(table);
-        let (extension, contents) = match format.syntax {
-            Syntax::Json(json) => ("json", Contents::Lines(json.encoder(fields))),
-            Syntax::Debezium(debezium) => ("json", Contents::Lines(debezium.encoder(fields)?)),
-            Syntax::Csv(csv) => ("csv", Contents::Lines(csv.encoder(&fields)?)),
-            Syntax::Raw(raw) => ("txt", Contents::Lines(raw.encoder(&fields)?)),
-            Syntax::Parquet(parquet) => ("parquet", Contents::Parquet(parquet, fields)),
+        let extension = format.extension();
+        let contents = match format.syntax {
+            Syntax::Json(json) => Contents::Lines(json.encoder(fields)),
+            Syntax::Debezium(debezium) => Contents::Lines(debezium.encoder(fields)?),
+            Syntax::Csv(csv) => Contents::Lines(csv.encoder(&fields)?),
+            Syntax::Raw(raw) => Contents::Lines(raw.encoder(&fields)?),
+            Syntax::Parquet(parquet) => Contents::Parquet(parquet, fields),
             #[cfg(feature = "avro")]
-            Syntax::Avro(avro) => ("avro", Contents::Avro(avro::Container::new(avro, &fields)?)),
+            Syntax::Avro(avro) => Contents::Avro(avro::Container::new(avro, &fields)?),
         };
         Ok(Self { target: Target { folder, extension, partitioning, max_file_bytes, overwrite }, contents })
     }

@@ -2,30 +2,34 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
+use hashbrown::HashMap;
 use leat_core::arrow::buffer::Buffer;
 use leat_core::arrow::datatypes::Fields;
 use leat_core::text::quoted;
 use leat_core::{Context, Error, Result};
 
 use super::Csv;
-use super::header::match_header;
 use super::syntax::RawField;
 use crate::format::builder::Values;
 use crate::format::{Builder, Decoder, Fault, Opening, Rows};
 
 #[derive(Clone)]
 pub struct CsvDecoder {
-    csv: Csv,
-    stored: Fields,
+    pub(super) csv: Csv,
+    pub(super) stored: Fields,
     wanted: Fields,
     /// For each field of a record, its index among the wanted.
     slots: Vec<Option<usize>>,
+    /// How many rows of bare delimiters it and its copies have read.
+    empty_rows: Arc<AtomicU64>,
 }
 
 impl Decoder for CsvDecoder {
     fn decode(&self, block: &Buffer) -> Result<Rows> {
-        let mut columns = Builder::for_each(&self.wanted, block)?;
+        let mut columns = Builder::in_notation(&self.wanted, block, self.csv.notation)?;
         let mut rows =
             Rows::from_text(block, self, |rows, text, offset| self.read_all(&mut columns, rows, text, offset));
         rows.columns = Builder::finish_each(columns)?;
@@ -45,46 +49,57 @@ impl Decoder for CsvDecoder {
     }
 
     fn opening(&self, bytes: &[u8], is_all: bool) -> Result<Option<Opening>> {
-        let mut start = 0;
-        while start < bytes.len() && self.is_skipped(&bytes[start..]) {
-            start += self.record_len_in_block(&bytes[start..]);
-        }
-        let rest = &bytes[start..];
-        let Some(len) = self.first_record_len(rest).or(is_all.then_some(rest.len())) else { return Ok(None) };
-        let header = match_header(&self.csv.dialect, &String::from_utf8_lossy(&rest[..len]), &self.stored)?;
-        Ok(Some(header.map_or(Opening::Data, |columns| Opening::Header {
-            len: start + len,
-            decoder: Arc::new(self.clone().with_columns(columns)),
-        })))
+        self.find_opening(bytes, is_all)
+    }
+
+    fn remark(&self) -> Option<String> {
+        let rows = Some(self.empty_rows.load(Relaxed)).filter(|&rows| rows > 0)?;
+        Some(format!(
+            "{rows} of its rows are only delimiters, and were read as NULLs; 'csv.skip-empty-rows' skips them"
+        ))
     }
 }
 
 impl CsvDecoder {
     pub fn new(csv: Csv, stored: Fields, wanted: Fields) -> Self {
         let in_order = (0..stored.len()).map(Some).collect();
-        Self { csv, stored, wanted, slots: Vec::new() }.with_columns(in_order)
+        Self { csv, stored, wanted, slots: Vec::new(), empty_rows: Arc::default() }.with_columns(in_order)
     }
 
     /// `columns` has the stored column, if any, for each field of a record.
-    fn with_columns(self, columns: Vec<Option<usize>>) -> Self {
-        let slot = |column: Option<usize>| Some(self.wanted.find(self.stored[column?].name())?.0);
-        Self { slots: columns.into_iter().map(slot).collect(), ..self }
+    pub(super) fn with_columns(self, columns: Vec<Option<usize>>) -> Self {
+        let wanted: HashMap<_, _> = self.wanted.iter().enumerate().map(|(slot, field)| (field.name(), slot)).collect();
+        let slots = columns.into_iter().map(|column| wanted.get(self.stored[column?].name()).copied()).collect();
+        Self { slots, ..self }
     }
 
     /// Where records have one field, an empty line is a row.
     #[inline]
-    fn is_skipped(&self, record: &[u8]) -> bool {
+    pub(super) fn is_blank(&self, record: &[u8]) -> bool {
         let dialect = &self.csv.dialect;
         let spaces = record.iter().take_while(|&&byte| byte == b' ' && byte != dialect.delimiter).count();
         let is_blank = matches!(record[spaces..], [b'\n', ..] | [b'\r', b'\n', ..]);
         (is_blank && self.slots.len() > 1) || dialect.is_comment(record)
     }
 
+    /// A record of bare delimiters is how a spreadsheet writes an empty row, and how a sink writes NULLs.
+    fn is_skipped(&self, record: &[u8]) -> bool {
+        let delimiters = record.iter().take_while(|&&byte| byte == self.csv.dialect.delimiter).count();
+        if delimiters == 0 || !matches!(record[delimiters..], [] | [b'\n', ..] | [b'\r', b'\n', ..]) {
+            return self.is_blank(record);
+        }
+        if !self.csv.leniency.skips_empty_rows && delimiters + 1 == self.slots.len() {
+            self.empty_rows.fetch_add(1, Relaxed);
+        }
+        self.csv.leniency.skips_empty_rows
+    }
+
     /// Reads all of `text`, which is at `offset` in its block.
     fn read_all(&self, columns: &mut [Builder], rows: &mut Rows, text: &str, offset: usize) {
         let mut start = 0;
-        while let Some(rest @ [_, ..]) = text.as_bytes().get(start..) {
-            if !self.is_skipped(rest) {
+        while let Some(rest @ [first, ..]) = text.as_bytes().get(start..) {
+            // Letters and digits start most records, and none that is skipped.
+            if (*first > b'#' && *first != self.csv.dialect.delimiter) || !self.is_skipped(rest) {
                 match self.read(columns, text, start) {
                     Ok(newline) => {
                         rows.offsets.push((offset + start) as u32);
@@ -145,7 +160,7 @@ impl CsvDecoder {
         let value = self.csv.dialect.value(raw, field);
         match &mut column.values {
             Values::List(..) | Values::Row(_) => self.read_items(column, &value),
-            _ => column.push_text(&value),
+            _ => column.push_written(&value),
         }
     }
 
@@ -155,7 +170,7 @@ impl CsvDecoder {
             if self.csv.is_null(item, false, column.field.data_type()) {
                 column.push_null()
             } else {
-                column.push_text(item)
+                column.push_written(item)
             }
         };
         match &mut column.values {
@@ -184,7 +199,7 @@ impl CsvDecoder {
         (field.text.start - usize::from(field.is_quoted), error)
     }
 
-    fn check_width(&self, text: &str, start: usize) -> Result<()> {
+    pub(super) fn check_width(&self, text: &str, start: usize) -> Result<()> {
         let Csv { dialect, leniency, .. } = &self.csv;
         let fields = dialect.fields(text.as_bytes(), start);
         let (found, ends_empty) = fields.fold((0, false), |(count, _), field| (count + 1, field.text.is_empty()));

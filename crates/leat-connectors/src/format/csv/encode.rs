@@ -5,12 +5,12 @@ use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::text::quoted;
 use leat_core::{Batch, Context, Error, Result};
 
-use super::Csv;
-use super::header::match_header;
+use super::decode::CsvDecoder;
+use super::{Csv, Header};
 use crate::format::json::Json;
 use crate::format::render::{Writer, items};
 use crate::format::scan::find_special;
-use crate::format::{Encoder, Style, changes, scalar_writer};
+use crate::format::{Decoder, Encoder, Opening, Style, changes, scalar_writer};
 
 /// Appends the value of a row that is not NULL.
 type FieldWriter<'a> = Box<dyn Fn(&mut String, usize) -> Result<()> + 'a>;
@@ -20,20 +20,24 @@ pub struct CsvEncoder {
     fields: Fields,
     /// Absent if the dialect cannot spell the names.
     header: Option<String>,
+    /// Tells how the rows would read back.
+    reader: CsvDecoder,
     nests_as_json: bool,
 }
 
 impl CsvEncoder {
     pub(super) fn new(csv: Csv, fields: &Fields) -> Self {
-        let mut header = String::new();
+        let mut header = String::from(if csv.is_for_spreadsheets { "\u{feff}" } else { "" });
         let names = fields.iter().map(|field| {
             let start = header.len();
             header.push_str(field.name());
+            csv.defuse(&mut header, start);
             csv.end_field(&mut header, start)
         });
         let is_spelt = names.collect::<Result<()>>().is_ok();
-        end_record(&mut header);
-        Self { csv, fields: fields.clone(), header: is_spelt.then_some(header), nests_as_json: false }
+        csv.end_record(&mut header);
+        let reader = CsvDecoder::new(csv.clone(), fields.clone(), Fields::empty());
+        Self { csv, fields: fields.clone(), header: is_spelt.then_some(header), reader, nests_as_json: false }
     }
 
     /// Takes columns of any type, and writes the nested ones as JSON.
@@ -46,6 +50,31 @@ impl CsvEncoder {
     }
 
     fn field_writer<'a>(&'a self, array: &'a dyn Array) -> Result<FieldWriter<'a>> {
+        let write = self.value_writer(array)?;
+        if !self.csv.is_for_spreadsheets || array.data_type().is_numeric() {
+            return Ok(write);
+        }
+        Ok(Box::new(move |out, row| {
+            let start = out.len();
+            write(out, row).map(|()| self.csv.defuse(out, start))
+        }))
+    }
+
+    fn scalar_writer<'a>(&self, array: &'a dyn Array) -> Result<Writer<'a>> {
+        let write = scalar_writer(array, Style::Sql)?;
+        if self.csv.notation.decimal_separator != Some(',') || !array.data_type().is_numeric() {
+            return Ok(write);
+        }
+        Ok(Box::new(move |out, row| {
+            let start = out.len();
+            write(out, row);
+            if let Some(point) = out[start..].find('.') {
+                out.replace_range(start + point..=start + point, ",");
+            }
+        }))
+    }
+
+    fn value_writer<'a>(&'a self, array: &'a dyn Array) -> Result<FieldWriter<'a>> {
         let whole = |write: Writer<'a>| -> FieldWriter<'a> {
             Box::new(move |out, row| {
                 write(out, row);
@@ -69,13 +98,13 @@ impl CsvEncoder {
                 let fields = fields.collect::<Result<Vec<_>>>()?;
                 Box::new(move |out, row| self.join(out, &fields, |out, field| field(out, row)))
             }
-            _ => whole(scalar_writer(array, Style::Sql)?),
+            _ => whole(self.scalar_writer(array)?),
         })
     }
 
     /// Items have no quotes of their own, so some cannot be written.
     fn item_writer<'a>(&'a self, array: &'a dyn Array) -> Result<FieldWriter<'a>> {
-        let (write, nulls) = (scalar_writer(array, Style::Sql)?, array.logical_nulls());
+        let (write, nulls) = (self.scalar_writer(array)?, array.logical_nulls());
         Ok(Box::new(move |out, index| {
             let (start, is_null) = (out.len(), nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)));
             if is_null {
@@ -120,18 +149,56 @@ impl Encoder for CsvEncoder {
                         .context(|| format!("column {}", field.name()))?;
                 }
             }
-            end_record(out);
+            self.csv.end_record(out);
         }
         Ok(())
     }
 
-    /// A first row that would be taken for a header gets a real one above it.
+    /// Rows that would be taken for a header get a real one above them.
     fn preamble(&self, records: &str) -> &str {
-        if matches!(match_header(&self.csv.dialect, records, &self.fields), Ok(None)) { "" } else { self.header() }
+        let needs_header = match self.csv.header {
+            Header::Absent => false,
+            Header::Present | Header::Ignored => true,
+            Header::Auto if self.csv.is_for_spreadsheets => true,
+            Header::Auto => {
+                !matches!(self.reader.opening(records.as_bytes(), true), Ok(Some(Opening::Header { len: 0, .. })))
+            }
+        };
+        match (needs_header, self.csv.is_for_spreadsheets) {
+            (true, _) => self.header(),
+            (false, true) => "\u{feff}",
+            (false, false) => "",
+        }
     }
 }
 
 impl Csv {
+    /// Keeps a spreadsheet from taking the text from `start` on for a formula.
+    ///
+    /// One with another locale splits it at commas, semicolons or tabs, so each such part is guarded too.
+    fn defuse(&self, out: &mut String, start: usize) {
+        const FORMULA_SIGNS: [char; 4] = ['=', '+', '-', '@'];
+        if !self.is_for_spreadsheets || !out[start..].contains(FORMULA_SIGNS) {
+            return;
+        }
+        let text = out.split_off(start);
+        let splits = |character: char| ",;\t".contains(character) && character != char::from(self.dialect.delimiter);
+        for (index, part) in text.split_inclusive(splits).enumerate() {
+            let sign = if index == 0 { part.trim_start() } else { part.trim_start_matches('"') };
+            out.push_str(if sign.starts_with(FORMULA_SIGNS) { "'" } else { "" });
+            out.push_str(part);
+        }
+    }
+
+    /// Turns the last delimiter into the end of a line.
+    fn end_record(&self, out: &mut String) {
+        out.pop();
+        if self.is_for_spreadsheets {
+            out.push('\r');
+        }
+        out.push('\n');
+    }
+
     /// Protects the value from `start` on if it needs that, and adds a delimiter.
     #[inline]
     fn end_field(&self, out: &mut String, start: usize) -> Result<()> {
@@ -170,12 +237,6 @@ impl Csv {
         out.extend(quote);
         Ok(())
     }
-}
-
-/// Turns the last delimiter into a newline.
-fn end_record(out: &mut String) {
-    out.pop();
-    out.push('\n');
 }
 
 fn ambiguous(text: &str) -> Error {

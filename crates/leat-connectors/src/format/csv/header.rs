@@ -1,20 +1,30 @@
 //! Tells a header from data by the names that it spells.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use leat_core::arrow::datatypes::Fields;
-use leat_core::{Error, Result};
 
 use super::syntax::Dialect;
 
-/// For each field of the first record in `text`, the column that it names; `None` if the record is data.
-///
-/// A record that names many of the columns but not all is an error, since either reading could be wrong.
-pub fn match_header(dialect: &Dialect, text: &str, columns: &Fields) -> Result<Option<Vec<Option<usize>>>> {
-    if dialect.fields(text.as_bytes(), 0).any(|field| field.flaw.is_some()) {
-        return Ok(None);
-    }
-    let names: Vec<_> =
-        dialect.fields(text.as_bytes(), 0).map(|field| dialect.value(&text[field.text.clone()], &field)).collect();
+/// How a record relates to a table's columns.
+pub enum Match {
+    /// It names them all. Here is the column, if any, of each of its fields.
+    Header(Vec<Option<usize>>),
+    /// It names many of them, but not each once, so either reading could be wrong.
+    Doubtful(String),
+    /// It does not name these.
+    Lacks(String),
+}
+
+/// Compares the first record in `text` with the columns.
+pub fn match_header(dialect: &Dialect, text: &str, columns: &Fields) -> Match {
+    let cells: Vec<_> = dialect.values(text).unwrap_or_default().iter().map(|cell| tidy(cell)).collect();
+    let made = column_names(&cells);
+    // Only a table that has one of the names made for a blank or repeated cell expects them.
+    let is_made = |(name, cell): (&String, &String)| name != cell && columns.find(name).is_some();
+    let is_named = |name: &String| made.contains(name);
+    let uses_made = made.iter().zip(&cells).any(is_made) && cells.iter().any(|cell| columns.find(cell).is_some());
+    let names = if uses_made && columns.iter().all(|column| is_named(column.name())) { &made } else { &cells };
+
     let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
     for (position, name) in names.iter().enumerate() {
         by_name.entry(loosely(name)).or_default().push(position);
@@ -32,17 +42,38 @@ pub fn match_header(dialect: &Dialect, text: &str, columns: &Fields) -> Result<O
     }
     let found = columns.len() - missing.len();
     match repeated {
-        None if missing.is_empty() => Ok(Some(slots)),
-        Some(name) if missing.is_empty() => Err(Error::data(format!("its header is ambiguous about column {name}"))),
-        _ if found < 2 || found < missing.len() => Ok(None),
-        _ => Err(Error::data(format!(
-            "its first record looks like a header, but does not name {}; if it is data, put a header above it",
-            missing.join(", ")
-        ))),
+        None if missing.is_empty() => Match::Header(slots),
+        Some(name) if missing.is_empty() => Match::Doubtful(format!("is ambiguous about column {name}")),
+        _ if found < 2 || found < missing.len() => Match::Lacks(missing.join(", ")),
+        _ => Match::Doubtful(format!("does not name {}", missing.join(", "))),
     }
 }
 
+/// A name of its own for each cell of a header. A blank third cell is `column3`, and the second `id` is `id_2`.
+pub fn column_names(cells: &[impl AsRef<str>]) -> Vec<String> {
+    let cells: Vec<String> = cells.iter().map(|cell| tidy(cell.as_ref())).collect();
+    let mut taken: HashSet<String> = cells.iter().cloned().collect();
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    let name = |(index, cell): (usize, &String)| {
+        let stem = if cell.is_empty() { format!("column{}", index + 1) } else { cell.clone() };
+        let count = uses.entry_ref(&stem).or_default();
+        loop {
+            *count += 1;
+            let name = if *count == 1 { stem.clone() } else { format!("{stem}_{count}") };
+            if name == *cell || taken.insert(name.clone()) {
+                return name;
+            }
+        }
+    };
+    cells.iter().enumerate().map(name).collect()
+}
+
+/// On one line, with single spaces.
+fn tidy(cell: &str) -> String {
+    cell.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// `Order ID` is as good as `order_id`.
-fn loosely(name: &str) -> String {
+pub fn loosely(name: &str) -> String {
     name.to_lowercase().replace(|character: char| character.is_whitespace() || "_-".contains(character), "")
 }

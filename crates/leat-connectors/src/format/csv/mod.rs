@@ -3,6 +3,8 @@
 mod decode;
 mod encode;
 mod header;
+mod opening;
+mod sniff;
 mod syntax;
 
 use std::sync::Arc;
@@ -12,20 +14,47 @@ use leat_core::text::quoted;
 use leat_core::{Error, Result};
 
 pub use encode::CsvEncoder;
+pub use header::loosely;
 
+use super::notation::Notation;
 use super::{Decoder, Encoder};
 use crate::OptionError;
 use crate::options::{Checked, Options};
 use syntax::Dialect;
 
+/// The delimiters that are looked for where a table names none.
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
 #[derive(Clone)]
 pub struct Csv {
     dialect: Dialect,
+    names_delimiter: bool,
+    /// How many lines at the top of each file are passed over.
+    skipped_lines: usize,
+    header: Header,
+    pub notation: Notation,
+    is_for_spreadsheets: bool,
     /// The unquoted text of NULL.
     null: String,
     /// Stands between the items of an array or the fields of a row.
     item_delimiter: String,
     leniency: Leniency,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Header {
+    /// A record that names the columns is one.
+    #[default]
+    Auto,
+    Present,
+    Absent,
+    /// There is one, but fields are taken in order whatever it says.
+    Ignored,
+}
+
+impl Header {
+    const NAMES: [(&str, Self); 4] =
+        [("auto", Self::Auto), ("true", Self::Present), ("false", Self::Absent), ("ignore", Self::Ignored)];
 }
 
 /// What reading puts up with.
@@ -36,6 +65,7 @@ struct Leniency {
     allows_fewer: bool,
     allows_more: bool,
     allows_trailing_comma: bool,
+    skips_empty_rows: bool,
 }
 
 impl Leniency {
@@ -46,6 +76,7 @@ impl Leniency {
             allows_fewer: !options.flag_or("csv.fail-on-missing-columns", true)?,
             allows_more: options.flag("csv.ignore-trailing-unmappable")?,
             allows_trailing_comma: options.flag("csv.allow-trailing-comma")?,
+            skips_empty_rows: options.flag("csv.skip-empty-rows")?,
         })
     }
 }
@@ -53,7 +84,17 @@ impl Leniency {
 impl Default for Csv {
     fn default() -> Self {
         let dialect = Dialect { delimiter: b',', quote: Some(b'"'), escape: None, has_comments: false };
-        Self { dialect, null: String::new(), item_delimiter: ";".to_owned(), leniency: Leniency::default() }
+        Self {
+            dialect,
+            names_delimiter: false,
+            skipped_lines: 0,
+            header: Header::Auto,
+            notation: Notation::default(),
+            is_for_spreadsheets: false,
+            null: String::new(),
+            item_delimiter: ";".to_owned(),
+            leniency: Leniency::default(),
+        }
     }
 }
 
@@ -66,8 +107,9 @@ impl Csv {
             return Err(OptionError::at("csv.quote-character", "'csv.disable-quote-character' is set too"));
         }
         let quote = quote.or(usual.dialect.quote).filter(|_| has_quotes);
+        let delimiter = options.parsed("csv.field-delimiter", parse_mark)?;
         let dialect = Dialect {
-            delimiter: options.parsed("csv.field-delimiter", parse_mark)?.unwrap_or(usual.dialect.delimiter),
+            delimiter: delimiter.unwrap_or(usual.dialect.delimiter),
             quote,
             // A quote is always escaped by another.
             escape: options.parsed("csv.escape-character", parse_mark)?.filter(|&escape| Some(escape) != quote),
@@ -87,8 +129,17 @@ impl Csv {
             if text.is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
         })?;
         options.allow("csv.write-bigdecimal-in-scientific-notation", &["true", "false"])?;
+        let mut notation = Notation::parse(options, "csv")?;
+        notation.decimal_separator = options.choice("csv.decimal-separator", &[(".", '.'), (",", ',')])?;
+        notation.doubts_points = notation.is_strict && dialect.delimiter == b';';
+        let parse_count = |text: &str| text.parse().map_err(|_| format!("{} is not a whole number", quoted(text)));
         Ok(Self {
             dialect,
+            names_delimiter: delimiter.is_some(),
+            skipped_lines: options.parsed("csv.skip-lines", parse_count)?.unwrap_or(0),
+            header: options.choice("csv.header", &Header::NAMES)?.unwrap_or_default(),
+            notation,
+            is_for_spreadsheets: options.flag("csv.spreadsheet")?,
             null: null.unwrap_or(usual.null),
             item_delimiter: item_delimiter.unwrap_or(usual.item_delimiter),
             leniency: Leniency::parse(options)?,
@@ -103,6 +154,9 @@ impl Csv {
 
     pub fn encoder(self, fields: &Fields) -> Result<Arc<dyn Encoder>> {
         check_types(fields)?;
+        if self.skipped_lines > 0 {
+            return Err(Error::invalid("'csv.skip-lines' is only for reading"));
+        }
         Ok(Arc::new(CsvEncoder::new(self, fields)))
     }
 

@@ -96,6 +96,12 @@ impl Dialect {
         RawFields { dialect: *self, bytes, next: Some(start) }
     }
 
+    /// The values of the first record in `text`; `None` if it is malformed.
+    pub fn values<'a>(&self, text: &'a str) -> Option<Vec<Cow<'a, str>>> {
+        let value = |field: RawField| field.flaw.is_none().then(|| self.value(&text[field.text.clone()], &field));
+        self.fields(text.as_bytes(), 0).map(value).collect()
+    }
+
     /// The value of a field whose text is `raw`.
     #[inline(always)]
     pub fn value<'a>(&self, raw: &'a str, field: &RawField) -> Cow<'a, str> {

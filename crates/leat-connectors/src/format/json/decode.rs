@@ -1,5 +1,7 @@
 //! Decodes JSON Lines straight into columns, in one pass that checks every byte.
 
+use std::sync::Arc;
+
 use leat_core::Result;
 use leat_core::arrow::buffer::Buffer;
 use leat_core::arrow::datatypes::{DataType, Fields};
@@ -8,22 +10,28 @@ use leat_core::text::quoted;
 use super::keys::{Keys, START};
 use super::shortcuts::{plain_string, short_integer};
 use super::syntax::{Flaw, Parsed, Step, compact, next_item, next_member, peek, skip_space, skip_value, string};
+use super::{Json, documents};
 use crate::format::builder::Values;
-use crate::format::{Builder, Decoder, Fault, Rows};
+use crate::format::{Builder, Decoder, Fault, Opening, Rows};
 
+#[derive(Clone)]
 pub struct JsonDecoder {
     pub fields: Fields,
-    pub fails_on_missing_field: bool,
+    pub json: Json,
 }
 
 impl Decoder for JsonDecoder {
     fn decode(&self, block: &Buffer) -> Result<Rows> {
-        let mut columns = Builder::for_each(&self.fields, block)?;
+        let mut columns = Builder::in_notation(&self.fields, block, self.json.notation)?;
         let mut rows = Rows::from_text(block, self, |rows, text, offset| {
-            Object::new(&self.fields, self.fails_on_missing_field).read_lines(&mut columns, rows, text, offset);
+            Object::new(&self.fields, self.json.fails_on_missing_field).read_lines(&mut columns, rows, text, offset);
         });
         rows.columns = Builder::finish_each(columns)?;
         Ok(rows)
+    }
+
+    fn opening(&self, bytes: &[u8], is_all: bool) -> Result<Option<Opening>> {
+        Ok(documents::opening(bytes, is_all, || Arc::new(self.clone())))
     }
 }
 
@@ -153,7 +161,7 @@ fn read_plain(column: &mut Builder, text: &str, at: usize) -> Option<usize> {
             views.push(text.get(at + 1..quote)?);
             quote + 1
         }
-        Values::Timestamp(values, form) => {
+        Values::Timestamp(values, form) if column.is_plain => {
             let quote = plain_string(text.as_bytes(), at)?;
             values.push(form.parse(text.get(at + 1..quote)?).ok()?);
             quote + 1
@@ -197,9 +205,9 @@ fn read_scalar(column: &mut Builder, text: &str, at: usize) -> Parsed<usize> {
     let pushed = match (first, &column.values) {
         (b'n', _) => column.push_null(),
         (b'{' | b'[', Values::Text(_)) => column.push_text(&compact(&value)?),
-        (b'"', _) => column.push_text(&value),
+        (b'"', _) => column.push_written(&value),
         (b'{' | b'[', _) | (_, Values::Bytes(_)) => Err(column.mismatch(&value)),
-        _ => column.push_text(&value),
+        _ => column.push_written(&value),
     };
     pushed.map(|()| end).map_err(|error| Flaw::new(at, error))
 }

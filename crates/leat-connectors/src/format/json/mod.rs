@@ -1,8 +1,10 @@
-//! JSON Lines, plain or as Debezium's change events.
+//! JSON Lines and arrays, plain or as Debezium's change events.
 
 mod debezium;
 mod decode;
+mod documents;
 mod encode;
+mod infer;
 mod keys;
 mod shortcuts;
 mod syntax;
@@ -12,7 +14,9 @@ use std::sync::Arc;
 use leat_core::arrow::datatypes::Fields;
 
 pub use debezium::Debezium;
+pub use infer::JsonSample;
 
+use super::notation::Notation;
 use super::{Decoder, Encoder, Style};
 use crate::options::{Checked, Options};
 
@@ -21,6 +25,7 @@ pub struct Json {
     fails_on_missing_field: bool,
     omits_nulls: bool,
     style: Style,
+    pub notation: Notation,
 }
 
 impl Json {
@@ -31,7 +36,7 @@ impl Json {
     }
 
     /// The options of every format that is built on JSON.
-    fn parse_shared(options: &mut Options<'_>, format: &str) -> Checked<Self> {
+    fn parse_shared(options: &mut Options<'_>, format: &'static str) -> Checked<Self> {
         let key = |name: &str| format!("{format}.{name}");
         options.allow(&key("encode.decimal-as-plain-number"), &["true", "false"])?;
         // No map has a null key.
@@ -40,11 +45,12 @@ impl Json {
         let style =
             options.choice(&key("timestamp-format.standard"), &[("SQL", Style::Sql), ("ISO-8601", Style::Iso)])?;
         let omits_nulls = options.flag(&key("encode.ignore-null-fields"))?;
-        Ok(Self { fails_on_missing_field: false, omits_nulls, style: style.unwrap_or_default() })
+        let notation = Notation::parse(options, format)?;
+        Ok(Self { fails_on_missing_field: false, omits_nulls, style: style.unwrap_or_default(), notation })
     }
 
     pub fn decoder(self, fields: Fields) -> Arc<dyn Decoder> {
-        Arc::new(decode::JsonDecoder { fields, fails_on_missing_field: self.fails_on_missing_field })
+        Arc::new(decode::JsonDecoder { fields, json: self })
     }
 
     pub fn encoder(self, fields: Fields) -> Arc<dyn Encoder> {

@@ -1,0 +1,203 @@
+//! Tables that take their columns from their files: `FROM 'orders.csv'`, and `CREATE TABLE` with no columns.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion_common::{DataFusionError, Result};
+use sqlparser::ast::{BinaryOperator, Expr, Ident, Spanned, Value, ValueWithSpan};
+use sqlparser::keywords::ALL_KEYWORDS;
+use sqlparser::tokenizer::{Location, Span};
+
+use crate::bind::{Binder, check_depth, visit_expressions};
+use crate::catalog::Table;
+use crate::error::{cause, place, refuse};
+use crate::options::{Environment, Options};
+use crate::scalar::{map_parts, type_name};
+use crate::script::{Property, Statement, TableDefinition};
+
+/// What a script's tables are inferred with, and what that has found.
+pub(crate) struct Inference<'a> {
+    environment: Environment<'a>,
+    /// The names that the script uses in expressions.
+    spellings: Vec<String>,
+    /// The tables of the files that queries name, with the options that they were given.
+    files: Vec<(Rc<Table>, Vec<Property>)>,
+    /// A `CREATE TABLE` for each table.
+    pub statements: Vec<String>,
+    pub remarks: Vec<String>,
+}
+
+impl<'a> Inference<'a> {
+    pub fn new(statements: &[Statement], environment: Environment<'a>) -> Self {
+        let mut spellings = BTreeSet::new();
+        for statement in statements {
+            let query = match statement {
+                Statement::CreateTable(table) => {
+                    spellings.extend(table.watermark.iter().map(|(column, _)| column.value.clone()));
+                    table.query.as_ref()
+                }
+                Statement::CreateView { query, .. } | Statement::Select(query, _) => Some(query),
+                Statement::Insert(insert) => Some(&insert.query),
+                Statement::Set(_) => None,
+            };
+            // A query that is too deep to visit is refused when it is planned.
+            for query in query.into_iter().filter(|query| check_depth(&***query).is_ok()) {
+                _ = visit_expressions(query, |expr| {
+                    match expr {
+                        Expr::Identifier(name) => _ = spellings.insert(name.value.clone()),
+                        Expr::CompoundIdentifier(names) => {
+                            spellings.extend(names.last().map(|name| name.value.clone()))
+                        }
+                        _ => {}
+                    }
+                    ControlFlow::Continue(())
+                });
+            }
+        }
+        Self {
+            environment,
+            spellings: spellings.into_iter().collect(),
+            files: vec![],
+            statements: vec![],
+            remarks: vec![],
+        }
+    }
+
+    /// Adds the remarks to an error, which they often explain.
+    pub fn annotate(&self, error: DataFusionError) -> DataFusionError {
+        let (Some((line, column)), [_, ..]) = (place(&error), &self.remarks[..]) else { return error };
+        let at = Location::new(line, column);
+        refuse(at.span_to(at), format!("{} ({})", cause(&error), self.remarks.join("; ")))
+    }
+}
+
+/// The path in a table's name, if the script spelled it as a text.
+pub(crate) fn file_path(name: &Ident) -> Option<&str> {
+    let in_quotes = || name.value.strip_prefix('\'')?.strip_suffix('\'');
+    if name.quote_style == Some('\'') { Some(&name.value) } else { in_quotes() }
+}
+
+/// What a query calls a file that it gives no alias: `orders` for `data/orders.csv.gz`.
+pub(crate) fn file_alias(path: &str) -> &str {
+    let name = Path::new(path).file_name().and_then(|name| name.to_str()?.split('.').next());
+    name.filter(|name| name.starts_with(char::is_alphanumeric)).unwrap_or("input")
+}
+
+impl Binder<'_> {
+    /// The table of `FROM 'path' WITH (options)`.
+    pub fn file_table(&mut self, path: &str, options: &[Expr], span: Span) -> Result<Rc<Table>> {
+        let (name, given) = (format!("'{path}'"), options.iter().map(property).collect::<Result<Vec<_>>>()?);
+        let pairs = |options: &[Property]| -> BTreeSet<_> {
+            options.iter().map(|Property { key, value }| (key.value.clone(), value.value.clone())).collect()
+        };
+        match self.inference.files.iter().find(|(table, _)| table.name() == name) {
+            Some((table, earlier)) if given.is_empty() || pairs(&given) == pairs(earlier) => return Ok(table.clone()),
+            Some(_) => return Err(refuse(span, format!("{name} has other options where the script first reads it"))),
+            None => {}
+        }
+        let implied = [("connector", "filesystem"), ("path", path)].map(|(key, value)| Property::new(key, value, span));
+        let mut definition = TableDefinition::new(Ident::with_span(span, name));
+        definition.options = implied.into_iter().chain(given.clone()).collect();
+        let table = self.inferred_table(&definition)?;
+        self.inference.files.push((table.clone(), given));
+        Ok(table)
+    }
+
+    /// The table of a definition that lists no columns.
+    pub fn inferred_table(&mut self, definition: &TableDefinition) -> Result<Rc<Table>> {
+        let (mut definition, environment) = (definition.clone(), self.inference.environment);
+        let (name, options) =
+            (definition.name.clone(), Options::resolve(&definition.name, &definition.options, environment)?);
+        let bare = leat_connectors::Table {
+            name: name.value.clone(),
+            schema: Arc::new(Schema::empty()),
+            partitioned_by: vec![],
+            primary_key: vec![],
+            options: options.values.clone(),
+        };
+        let zone = self.scalars().config().execution.time_zone.as_ref().map_or("+00:00".into(), ToString::to_string);
+        let inferred = bare.infer(zone.into(), &self.inference.spellings).map_err(|error| options.fault(error))?;
+
+        let added = inferred.options.iter().filter(|(key, _)| !options.values.contains_key(*key));
+        let mut added: Vec<_> = added.map(|(key, value)| Property::new(key, value, name.span)).collect();
+        added.sort_by_key(|option| option.key.value != "format");
+        definition.options.extend(added);
+        if definition.partitioned_by.is_empty() {
+            definition.partitioned_by =
+                inferred.partitioned_by.iter().map(|column| Ident::with_span(name.span, column)).collect();
+        }
+        self.inference.statements.push(statement(&definition, &inferred.fields));
+        self.inference.remarks.extend(inferred.remarks.iter().map(|remark| format!("table {}: {remark}", name.value)));
+        Table::declare(&definition, inferred.fields, self, environment).map(Rc::new)
+    }
+}
+
+fn property(option: &Expr) -> Result<Property> {
+    let text = |side: &Expr| match side {
+        Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), span }) => {
+            Some(Ident::with_span(*span, text))
+        }
+        _ => None,
+    };
+    let pair = match option {
+        Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => text(left).zip(text(right)),
+        _ => None,
+    };
+    pair.map(|(key, value)| Property { key, value }).ok_or_else(|| refuse(option.span(), "expected 'option' = 'value'"))
+}
+
+/// The statement that declares the same table.
+fn statement(definition: &TableDefinition, fields: &[Field]) -> String {
+    let names =
+        |columns: &[Ident]| columns.iter().map(|column| identifier(&column.value)).collect::<Vec<_>>().join(", ");
+    let mut elements: Vec<_> = fields.iter().map(declaration).collect();
+    elements.extend(definition.watermark.iter().map(|(time, value)| format!("WATERMARK FOR {time} AS {value}")));
+    if !definition.primary_key.is_empty() {
+        elements.push(format!("PRIMARY KEY ({}) NOT ENFORCED", names(&definition.primary_key)));
+    }
+    let partitions = match &definition.partitioned_by[..] {
+        [] => String::new(),
+        columns => format!(" PARTITIONED BY ({})", names(columns)),
+    };
+    let options: Vec<_> =
+        definition.options.iter().map(|option| format!("{} = {}", text(&option.key), text(&option.value))).collect();
+    let name = identifier(file_path(&definition.name).map_or(&definition.name.value, file_alias));
+    format!(
+        "CREATE TABLE {name} (\n  {}\n){partitions} WITH (\n  {}\n);",
+        elements.join(",\n  "),
+        options.join(",\n  ")
+    )
+}
+
+fn declaration(field: &Field) -> String {
+    format!("{} {}", identifier(field.name()), declared_type(field.data_type()))
+}
+
+/// As [`type_name`], with quotes around the names of fields that need them.
+fn declared_type(data_type: &DataType) -> String {
+    match data_type {
+        DataType::List(item) => format!("ARRAY<{}>", declared_type(item.data_type())),
+        DataType::Struct(fields) => {
+            format!("ROW<{}>", fields.iter().map(|field| declaration(field)).collect::<Vec<_>>().join(", "))
+        }
+        other => match map_parts(other) {
+            Some((key, value)) => format!("MAP<{}, {}>", declared_type(key), declared_type(value)),
+            None => type_name(other),
+        },
+    }
+}
+
+fn identifier(name: &str) -> String {
+    let is_word = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && name.chars().all(|character| character.is_alphanumeric() || character == '_');
+    let is_plain = is_word && ALL_KEYWORDS.binary_search(&name.to_uppercase().as_str()).is_err();
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+fn text(text: &Ident) -> String {
+    format!("'{}'", text.value.replace('\'', "''"))
+}
