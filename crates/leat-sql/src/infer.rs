@@ -102,7 +102,13 @@ impl Binder<'_> {
         let implied = [("connector", "filesystem"), ("path", path)].map(|(key, value)| Property::new(key, value, span));
         let mut definition = TableDefinition::new(Ident::with_span(span, name));
         definition.options = implied.into_iter().chain(given.clone()).collect();
-        let table = self.inferred_table(&definition)?;
+        let table = self.inferred_table(&definition).map_err(|error| match cause(&error) {
+            cause if cause.contains("set '") => refuse(
+                span,
+                format!("{cause}. Options follow the file's name, as in FROM 'file' WITH ('option' = 'value')"),
+            ),
+            _ => error,
+        })?;
         self.inference.files.push((table.clone(), given));
         Ok(table)
     }

@@ -104,7 +104,7 @@ fn bad_records_are_named_and_passed() {
             "4:2 expected 2 fields, found 1; 'csv.field-delimiter' is ','",
             "5:6 expected 2 fields, found 3",
             "6:3 field name: there is text after its closing quote",
-            "7:4 the byte 0xFF is not UTF-8",
+            "7:4 the byte 0xFF is not UTF-8; if the file has another encoding, set 'csv.encoding'",
             "10:3 field name: a carriage return needs quotes, or a newline after it",
             "11:3 field name: its quote is never closed",
         ]
@@ -162,4 +162,48 @@ fn each_leniency_is_asked_for_by_name() {
         assert_ne!(orders().put("a", text).read().rows(), [row]);
         assert_eq!(orders().with(key, value).put("a", text).read().rows(), [row]);
     }
+}
+
+#[test]
+fn a_spreadsheet_gets_a_header_and_no_formulas() {
+    let fields = [("=name", STRING), ("price", DataType::Decimal128(5, 2))];
+    let folder = Folder::new("csv", &fields).with("csv.spreadsheet", "true");
+    let names = ["=1+1", " @A1", "-x", "+1", "a;=2", "a-b"];
+    let lines: String = names.iter().map(|name| format!("{}\n", json!({"=name": name, "price": -1.5}))).collect();
+    assert_eq!(
+        folder.write(&folder.rows(&lines)).text(),
+        "\u{feff}'=name,price\r\n'=1+1,-1.50\r\n' @A1,-1.50\r\n'-x,-1.50\r\n'+1,-1.50\r\na;'=2,-1.50\r\na-b,-1.50\r\n"
+    );
+}
+
+#[test]
+fn a_sink_keeps_values_exact_and_reads_back_in_its_own_notation() {
+    let fields = [("name", STRING), ("price", DataType::Decimal128(7, 2))];
+    let lines = "{\"name\":\"=1+1\",\"price\":1234.5}\n{\"name\":\" a\\\"b\\r\\n\",\"price\":null}\n";
+    let plain = Folder::new("csv", &fields);
+    assert_eq!(plain.write(&plain.rows(lines)).text(), "=1+1,1234.50\n\" a\"\"b\r\n\",\n");
+    let german = Folder::new("csv", &fields).with("csv.decimal-separator", ",").with("csv.header", "true");
+    assert!(german.write(&german.rows(lines)).text().starts_with("name,price\n=1+1,\"1234,50\"\n"));
+    assert_eq!(german.read().rows(), plain.read().rows());
+}
+
+#[test]
+fn a_title_that_could_be_a_row_is_not_dropped_unasked() {
+    let folder = || Folder::new("csv", &[("a", STRING), ("b", STRING), ("c", STRING)]);
+    let text = "Report,,\na,b,c\n1,2,3\n";
+    assert!(folder().put("1", text).read_error().contains("line 2 is a header, but a line above it could be a row"));
+    assert_eq!(folder().with("csv.header", "true").put("1", text).read().rows(), ["1|2|3"]);
+    assert_eq!(folder().with("csv.skip-lines", "1").put("1", text).read().rows(), ["1|2|3"]);
+    assert_eq!(folder().with("csv.header", "false").put("1", text).read().rows().len(), 3);
+    let error = folder().with("csv.header", "true").put("1", "x,y,z\n").read_error();
+    assert!(error.contains("line 1 should be a header, but does not name a, b, c"), "{error}");
+}
+
+#[test]
+fn a_followed_file_waits_for_the_header_under_its_title() {
+    let folder = orders().followed();
+    let mut reader = folder.put("a", "Report\n").reader(None);
+    assert_eq!(drain(&mut *reader).chunks, 0);
+    folder.append("a", "name;order_id\nada;1\n");
+    assert_eq!(drain(&mut *reader).rows(), ["1|ada"]);
 }

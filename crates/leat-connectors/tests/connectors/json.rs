@@ -30,7 +30,7 @@ fn bad_lines_leave_their_neighbours_alone() {
         [
             "2:39 expected ',' or '}', but the line ends",
             "4:18 field id: the number '007' has a leading zero, which JSON does not allow",
-            "6:17 the byte 0xFF is not UTF-8",
+            "6:17 the byte 0xFF is not UTF-8; if the file has another encoding, set 'json.encoding'",
         ]
     );
     assert_eq!(read.rejects[2].record, r#"{"id":6,"name":"\xFF\xFE"}"#);
@@ -144,4 +144,36 @@ fn output_options_are_honoured() {
         .with("json.encode.ignore-null-fields", "true");
     let rows = folder.rows(r#"{"t":"2026-03-01 23:00:00.120"}"#);
     assert_eq!(folder.write(&rows).text(), "{\"t\":\"2026-03-01T23:00:00.12\"}\n");
+}
+
+#[test]
+fn a_large_array_resumes_after_any_chunk_and_keeps_its_lines() {
+    let item = |n: usize| {
+        format!(
+            "  {{\n    \"n\": {},\n    \"s\": \"}},]\\\"{:300}\"\n  }}",
+            if n == 9000 { "x".into() } else { n.to_string() },
+            ""
+        )
+    };
+    let folder = Folder::new("json", &[("n", INT)]);
+    folder.put("a", format!("[\n{}\n]\n", (0..10_000).map(item).collect::<Vec<_>>().join(",\n")));
+    let (mut read, mut reader) = (Read::default(), folder.reader(None));
+    for _ in 0..6 {
+        read.take(&mut *reader, 1).unwrap();
+        reader = folder.reader(Some(&reader.position()));
+    }
+    assert!(
+        read.chunks > 2 && read.rows() == (0..10_000).filter(|&n| n != 9000).map(|n| n.to_string()).collect::<Vec<_>>()
+    );
+    assert_eq!(read.reasons(), ["36002 field n: expected a value, found 'x'"]);
+}
+
+#[test]
+fn an_array_that_is_cut_off_is_an_error_unless_it_is_followed() {
+    for text in [r#"[{"n":1},{"n":2}"#, r#"[{"n":1},{"n":2},"#, r#"[{"n":1},{"n":2},{"n"#] {
+        assert!(Folder::new("json", &[("n", INT)]).put("a", text).read_error().contains("its array is never closed"));
+        assert_eq!(Folder::new("json", &[("n", INT)]).followed().put("a", text).read().rows(), ["1", "2"]);
+    }
+    let read = Folder::new("json", &[("n", INT)]).put("a", r#"[{"n":1},7,null,{"n":2}]"#).read();
+    assert_eq!((read.rows().len(), read.rejects.len()), (2, 2));
 }

@@ -1,6 +1,7 @@
 //! A folder to work in, and the `leat` command in it.
 
 mod output;
+pub mod packing;
 mod process;
 pub mod sql;
 
@@ -92,6 +93,12 @@ impl Sandbox {
     #[track_caller]
     pub fn ok(&self, arguments: &str) -> Exit {
         self.leat(arguments).code(0)
+    }
+
+    /// Runs a script, and shows its result as CSV.
+    #[track_caller]
+    pub fn query(&self, script: &str) -> Exit {
+        Process::start(self.command("run --format csv -e").arg(script)).wait()
     }
 
     /// Runs `leat` until it kills itself at a step, or ends.

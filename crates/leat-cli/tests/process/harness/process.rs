@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 
 use tempfile::NamedTempFile;
 
@@ -30,12 +30,23 @@ impl Process {
         Self::redirected(command, None, None)
     }
 
+    /// With a pipe to its standard input.
+    pub fn fed(command: &mut Command) -> (Self, ChildStdin) {
+        let mut process = Self::spawn(command.stdin(Stdio::piped()), None, None);
+        let pipe = process.child.stdin.take().unwrap();
+        (process, pipe)
+    }
+
     /// A stream that is not given is captured.
     pub fn redirected(command: &mut Command, out: Option<Stdio>, err: Option<Stdio>) -> Self {
+        Self::spawn(command.stdin(Stdio::null()), out, err)
+    }
+
+    fn spawn(command: &mut Command, out: Option<Stdio>, err: Option<Stdio>) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         command.stdout(out.unwrap_or_else(|| stdout.reopen().unwrap().into()));
         command.stderr(err.unwrap_or_else(|| stderr.reopen().unwrap().into()));
-        Self { child: command.stdin(Stdio::null()).spawn().unwrap(), stdout, stderr }
+        Self { child: command.spawn().unwrap(), stdout, stderr }
     }
 
     pub fn has_exited(&mut self) -> bool {

@@ -68,8 +68,10 @@ impl CsvDecoder {
 
     /// `columns` has the stored column, if any, for each field of a record.
     pub(super) fn with_columns(self, columns: Vec<Option<usize>>) -> Self {
-        let wanted: HashMap<_, _> = self.wanted.iter().enumerate().map(|(slot, field)| (field.name(), slot)).collect();
-        let slots = columns.into_iter().map(|column| wanted.get(self.stored[column?].name()).copied()).collect();
+        let slots = {
+            let wanted: HashMap<_, _> = self.wanted.iter().map(|field| field.name()).zip(0..).collect();
+            columns.into_iter().map(|column| wanted.get(self.stored[column?].name()).copied()).collect()
+        };
         Self { slots, ..self }
     }
 
@@ -149,7 +151,7 @@ impl CsvDecoder {
     fn read_field(&self, column: &mut Builder, text: &str, field: &RawField) -> Result<()> {
         let leniency = self.csv.leniency;
         let mut raw = &text[field.text.clone()];
-        if leniency.trims_spaces && !field.is_quoted {
+        if leniency.trims_spaces == Some(true) && !field.is_quoted {
             raw = raw.trim_ascii();
         }
         if self.csv.is_null(raw, field.is_quoted, column.field.data_type())
@@ -194,8 +196,12 @@ impl CsvDecoder {
     fn explain(&self, text: &str, start: usize, position: usize, field: &RawField, error: Error) -> (usize, Error) {
         let slot = self.slots.get(position).copied().flatten();
         let name = slot.map_or((position + 1).to_string(), |slot| self.wanted[slot].name().clone());
-        let wrong_width = self.check_width(text, start).err().filter(|_| field.flaw.is_none());
-        let error = wrong_width.unwrap_or_else(|| Error::data(format!("field {name}: {error}")));
+        let later_flaw =
+            || self.csv.dialect.fields(text.as_bytes(), start).find_map(|field| field.flaw).map(Error::data);
+        let error = match self.check_width(text, start) {
+            Err(wrong_width) if field.flaw.is_none() => later_flaw().unwrap_or(wrong_width),
+            _ => Error::data(format!("field {name}: {error}")),
+        };
         (field.text.start - usize::from(field.is_quoted), error)
     }
 

@@ -207,7 +207,7 @@ impl Csv {
             && find_special(value.as_bytes(), 0, [dialect.delimiter, dialect.quote.unwrap_or(0)]) == value.len()
             && dialect.escape.is_none_or(|escape| !value.contains(char::from(escape)))
             && !value.starts_with(['#', '\u{feff}'])
-            && !(self.leniency.trims_spaces && value != value.trim_ascii())
+            && !(self.leniency.trims_spaces == Some(true) && value != value.trim_ascii())
             && value != self.null;
         if !is_plain {
             let value = out.split_off(start);

@@ -60,7 +60,8 @@ impl Header {
 /// What reading puts up with.
 #[derive(Clone, Copy, Default)]
 struct Leniency {
-    trims_spaces: bool,
+    /// If it is not set, a header decides.
+    trims_spaces: Option<bool>,
     empty_is_null: bool,
     allows_fewer: bool,
     allows_more: bool,
@@ -71,7 +72,7 @@ struct Leniency {
 impl Leniency {
     fn parse(options: &mut Options<'_>) -> Checked<Self> {
         Ok(Self {
-            trims_spaces: options.flag("csv.trim-spaces")?,
+            trims_spaces: options.choice("csv.trim-spaces", &[("true", true), ("false", false)])?,
             empty_is_null: options.flag("csv.empty-string-as-null")?,
             allows_fewer: !options.flag_or("csv.fail-on-missing-columns", true)?,
             allows_more: options.flag("csv.ignore-trailing-unmappable")?,

@@ -90,9 +90,7 @@ impl CsvDecoder {
             let cause = match match_header(&dialect, &text, &self.stored) {
                 Match::Header(columns) => {
                     let mut decoder = self.clone().with_columns(columns);
-                    decoder.csv.dialect = dialect;
-                    // Where fields are parted by semicolons, a point often parts thousands.
-                    decoder.csv.notation.doubts_points |= is_other && dialect.delimiter == b';';
+                    decoder.csv.follow_header(dialect, record);
                     return Some((record.len(), decoder));
                 }
                 Match::Doubtful(cause) if !std::mem::replace(&mut above.is_doubtful, true) => {
@@ -124,6 +122,17 @@ impl CsvDecoder {
 }
 
 impl Csv {
+    /// Reads on in the way that this header is written.
+    fn follow_header(&mut self, dialect: Dialect, header: &[u8]) {
+        // Where fields are parted by semicolons, a point often parts thousands.
+        self.notation.doubts_points |= dialect.delimiter == b';' && self.dialect.delimiter != b';';
+        self.dialect = dialect;
+        let mut later = dialect.fields(header, 0).skip(1).peekable();
+        let is_spaced =
+            later.peek().is_some() && later.all(|field| !field.is_quoted && header[field.text].starts_with(b" "));
+        self.leniency.trims_spaces.get_or_insert(is_spaced);
+    }
+
     /// The length of the lines of `csv.skip-lines`, if `bytes` has them all.
     pub(super) fn skipped_len(&self, bytes: &[u8]) -> Option<usize> {
         let Some(last) = self.skipped_lines.checked_sub(1) else { return Some(0) };

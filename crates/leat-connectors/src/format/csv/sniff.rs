@@ -108,9 +108,6 @@ impl Csv {
         if let Some(title) = titles.first().and_then(|cells| cells.iter().find(|cell| !cell.trim().is_empty())) {
             findings.remark(format!("the header is on line {line}, so all above it is skipped: {}", quoted(title)));
         }
-        if grid.width > 1 && cells.iter().skip(1).all(|cell| cell.starts_with(' ')) {
-            findings.set("csv.trim-spaces", "true");
-        }
         if grid.width > 1 && grid.rows(first).any(|row| row.iter().all(|cell| cell.is_empty())) {
             findings.set("csv.skip-empty-rows", "true");
         }

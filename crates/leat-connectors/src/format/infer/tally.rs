@@ -39,13 +39,15 @@ pub struct Tally {
     /// The values that are none of these, and the first of them.
     texts: u64,
     first_text: Option<String>,
+    /// Those among them that a person would read as an amount or a date.
+    near_misses: u64,
 }
 
 /// Whether a cell looks like a value, and not like a name.
 pub fn is_typed(text: &str) -> bool {
     let mut tally = Tally::default();
     tally.add(text);
-    tally.texts + tally.non_finite == 0
+    tally.texts + tally.non_finite == tally.near_misses
 }
 
 impl Tally {
@@ -53,6 +55,7 @@ impl Tally {
         self.values += 1;
         // Nothing is left to learn about a column of words.
         if self.texts > 1000 && 2 * self.texts > self.values {
+            self.near_misses += u64::from(2 * self.near_misses > self.texts);
             self.texts += 1;
             return;
         }
@@ -65,16 +68,21 @@ impl Tally {
         } else if is_among(&["nan", "inf", "-inf", "infinity", "-infinity"]) {
             self.non_finite += 1;
         } else {
-            self.texts += 1;
-            self.first_text.get_or_insert_with(|| quoted(text));
+            self.add_text(text);
+            self.near_misses += u64::from(is_near_miss(trimmed));
         }
+    }
+
+    fn add_text(&mut self, text: &str) {
+        self.texts += 1;
+        self.first_text.get_or_insert_with(|| quoted(text));
     }
 
     /// Adds a value that its syntax shows to be text, unless it is a date or a time.
     pub fn add_string(&mut self, text: &str) {
         self.values += 1;
         if self.texts > 0 || !self.add_time(text) {
-            self.texts += 1;
+            self.add_text(text);
         }
     }
 
@@ -179,9 +187,27 @@ impl Tally {
     pub fn stray(&self) -> Option<&str> {
         let most = self.numbers.iter().map(|(count, _)| count).chain(&self.dates).max().copied().unwrap_or(0);
         let example = self.first_text.as_ref().or(self.marked.as_ref().filter(|_| self.has_local_number));
-        let is_mostly_typed = self.codes == 0 && 2 * most.max(self.booleans) > self.values;
+        let is_mostly_typed = self.codes == 0 && 2 * (most.max(self.booleans) + self.near_misses) > self.values;
         example.or(self.local_date.as_ref()).filter(|_| is_mostly_typed).map(String::as_str)
     }
+}
+
+/// Such as `$12.50`, `7 %`, `01.03.26` and `1 Mar 2026`.
+fn is_near_miss(text: &str) -> bool {
+    const MONTHS: &str = "jan feb mar apr may jun jul aug sep oct nov dec";
+    let bare = text.trim_matches(|character: char| "$€£¥%".contains(character) || character.is_whitespace());
+    let is_number = |separator| with_decimal_point(bare, separator).is_some_and(|number| Digits::of(&number).is_some());
+    let is_digits = |part: &str| (1..=4).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_month = |part: &str| MONTHS.split(' ').any(|month| month.eq_ignore_ascii_case(part));
+    let mut parts = text.split(['/', '.', '-', ' ', ',']).filter(|part| !part.is_empty());
+    let is_date = match [parts.next(), parts.next(), parts.next()] {
+        [Some(first), Some(second), Some(year)] if is_digits(year) && year.len() % 2 == 0 => {
+            let is_part = |part: &str| (is_digits(part) && part.len() <= 2) || is_month(part);
+            is_part(first) && is_part(second) && parts.next().is_none_or(|time| time.contains(':'))
+        }
+        _ => false,
+    };
+    is_date || ['.', ','].into_iter().any(is_number)
 }
 
 fn number_type(Digits { whole, fraction, has_exponent, exceeds_bigint, exceeds_double }: Digits) -> Option<DataType> {

@@ -71,9 +71,7 @@ impl Notation {
         match self.decimal_separator {
             Some(separator) => with_decimal_point(text, separator)
                 .ok_or_else(|| refuse(text, &format!("is not a number with the decimal separator '{separator}'"))),
-            None if self.doubts_points && may_be_grouped() => {
-                Err(refuse(text, "is ambiguous; set 'csv.decimal-separator' to ',' or '.'"))
-            }
+            None if self.doubts_points && may_be_grouped() => Err(refuse(text, "is ambiguous")),
             None => Ok(text.into()),
         }
     }
@@ -113,7 +111,7 @@ impl Notation {
         } else if format == "csv"
             && data_type.is_numeric()
             && self.decimal_separator.is_none()
-            && !is_number(text)
+            && (self.doubts_points || !is_number(text))
             && [',', '.'].into_iter().any(is_localized)
         {
             "set 'csv.decimal-separator' to ',' or '.', which also allows thousands separators".to_owned()
