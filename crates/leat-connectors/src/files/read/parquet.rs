@@ -50,7 +50,9 @@ impl Cutter for RowGroups {
             None => return Ok(None),
         };
         let sizes = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64);
-        let (rows, next) = (sizes.clone().fold(0, u64::saturating_add), mark.rows - mark.rows_left);
+        let rows = sizes.clone().fold(0, u64::saturating_add);
+        let damaged = || Error::corrupt("its stored position has more rows left than it had");
+        let next = mark.rows.checked_sub(mark.rows_left).ok_or_else(damaged)?;
         let mut first_row = 0;
         for (group, len) in sizes.enumerate() {
             if next - first_row < len {
