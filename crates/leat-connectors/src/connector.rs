@@ -12,7 +12,7 @@ use crate::options::{Checked, Options};
 use crate::{Column, Inferred, OptionError, Reading, Table, Writing};
 
 enum Connector {
-    Files(Files),
+    Files(Box<Files>),
     Print(Print),
     Blackhole,
 }
@@ -20,7 +20,7 @@ enum Connector {
 type Parse = fn(&Table, &mut Options<'_>) -> Checked<Connector>;
 
 const CONNECTORS: &[(&str, Parse)] = &[
-    ("filesystem", |table, options| Files::parse(table, options).map(Connector::Files)),
+    ("filesystem", |table, options| Ok(Connector::Files(Files::parse(table, options)?.into()))),
     ("print", |_, options| Print::parse(options).map(Connector::Print)),
     ("blackhole", |_, _| Ok(Connector::Blackhole)),
 ];

@@ -19,6 +19,7 @@ use super::{FlinkDialect, Scalars, cast, rewrite_tokens};
 use crate::algebra::{Algebra, expr};
 use crate::bind::Binder;
 use crate::error::cause;
+use crate::infer::Inference;
 
 #[derive(Debug, PartialEq)]
 enum Fault {
@@ -43,11 +44,13 @@ fn schema(columns: &[ArrayRef]) -> Schema {
 fn compile(scalars: &Scalars, syntax: &ast::Expr, columns: &[ArrayRef]) -> Result<(Expr, DataType), Fault> {
     let schema = schema(columns);
     let fields: Vec<_> = schema.fields().iter().map(|field| Field::clone(field)).collect();
-    let compiled = Binder::new(&Algebra::new(scalars, true)).scalar(syntax, &fields).and_then(|planned| {
-        let named = expr::substitute(&planned, |index| expr::named(fields[index].name().clone()));
-        let schema = DFSchema::try_from(schema)?;
-        Ok((scalars.compile(&named, &schema)?, named.get_type(&schema)?))
-    });
+    let compiled = Binder::new(&Algebra::new(scalars, true), Inference::new(&[], &|_| None))
+        .scalar(syntax, &fields)
+        .and_then(|planned| {
+            let named = expr::substitute(&planned, |index| expr::named(fields[index].name().clone()));
+            let schema = DFSchema::try_from(schema)?;
+            Ok((scalars.compile(&named, &schema)?, named.get_type(&schema)?))
+        });
     compiled.map_err(|error| Fault::Refused(cause(&error)))
 }
 
