@@ -17,6 +17,7 @@ mod settings;
 mod state;
 mod store;
 mod template;
+mod text;
 mod time;
 
 use leat_core::Result;

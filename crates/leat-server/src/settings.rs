@@ -15,7 +15,7 @@ pub const TOKEN_FILE: &str = "token";
 
 /// What every child gets of the server's environment.
 const ALWAYS_PASSED: [&str; 7] = ["HOME", "LANG", "LC_ALL", "PATH", "SSL_CERT_DIR", "SSL_CERT_FILE", "TZ"];
-const NEVER_PASSED: [&str; 4] = ["LEAT_COORDINATOR", "LEAT_DB", "LEAT_TOKEN", "PGPASSWORD"];
+const NEVER_PASSED: [&str; 5] = ["LEAT_COORDINATOR", "LEAT_DB", "LEAT_TOKEN", "LEAT_ZOOKEEPER_PASSWORD", "PGPASSWORD"];
 
 /// The options of `leat server`.
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use leat::{Admin, RunStatus, RunSummary};
-use leat_core::{Context, Error, Result};
+use leat_coordinator::{DEFAULT_SESSION_TIMEOUT, connect};
+use leat_core::{Context, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::folder::identity;
 use crate::job::{Ending, Status};
@@ -19,6 +19,15 @@ pub struct RunLocation {
 }
 
 impl RunLocation {
+    /// The same place, whatever the working folder of whoever reads it.
+    pub fn anchored(self) -> Result<Self> {
+        if self.state.starts_with("s3://") {
+            return Ok(self);
+        }
+        let folder = std::path::absolute(&self.state).map_err(|cause| Error::invalid(format!("`state`: {cause}")))?;
+        Ok(Self { state: folder.display().to_string(), ..self })
+    }
+
     pub fn admin(&self) -> Result<Admin> {
         if self.coordinator.is_some() {
             return Err(Error::invalid("only the embedded coordinator is supported"));
@@ -50,13 +59,18 @@ pub struct StateRoot {
     /// The same for two servers only if they see the same files. A folder's path would not show that.
     pub id: String,
     location: String,
-    coordinator: Option<Url>,
+    coordinator: Option<String>,
 }
 
 impl StateRoot {
     pub fn open(location: Option<&str>, coordinator: Option<&str>, data_folder: &Path) -> Result<Self> {
-        let unreadable = |cause| Error::invalid(format!("the coordinator's URL: {cause}"));
-        let coordinator = coordinator.map(Url::parse).transpose().map_err(unreadable)?;
+        // A wrong URL or login is reported now. A coordinator that is merely away can come back before a job needs it.
+        if let Some(Err(error)) = coordinator.map(|url| connect(&for_job(url, "probe"), DEFAULT_SESSION_TIMEOUT))
+            && error.kind() == ErrorKind::Invalid
+        {
+            return Err(error).context(|| "--coordinator");
+        }
+        let coordinator = coordinator.map(str::to_owned);
         if let Some(bucket) = location.filter(|location| location.starts_with("s3://")) {
             if coordinator.is_none() {
                 return Err(Error::invalid("state in S3 needs a --coordinator"));
@@ -70,27 +84,54 @@ impl StateRoot {
         Ok(Self { id: identity(&folder.join(".id"))?, location: location.to_owned(), coordinator })
     }
 
-    pub fn is_in_s3(&self) -> bool {
-        self.location.starts_with("s3://")
-    }
-
     pub fn of(&self, job: &str) -> RunLocation {
-        let coordinator = self.coordinator.clone().map(|mut url| {
-            url.set_path(&format!("{}/{job}", url.path().trim_end_matches('/')));
-            url.into()
-        });
+        let coordinator = self.coordinator.as_deref().map(|url| for_job(url, job));
         RunLocation { state: format!("{}/{job}", self.location), coordinator }
     }
 }
 
+/// A URL up to its `?`, and its parameters. The `url` crate does not read a list of hosts.
+fn split_parameters(url: &str) -> (&str, impl Iterator<Item = &str>) {
+    let (place, query) = url.split_once('?').unwrap_or((url, ""));
+    (place, query.split('&').filter(|parameter| !parameter.is_empty()))
+}
+
+fn join_parameters<'a>(place: &str, parameters: impl Iterator<Item = &'a str>) -> String {
+    format!("{place}?{}", parameters.collect::<Vec<_>>().join("&")).trim_end_matches('?').to_owned()
+}
+
+/// One job's own part of a coordinator: a child of ZooKeeper's path, or a `job` in PostgreSQL.
+fn for_job(coordinator: &str, job: &str) -> String {
+    let (place, parameters) = split_parameters(coordinator);
+    if place.starts_with("zk://") {
+        return join_parameters(&format!("{}/{job}", place.trim_end_matches('/')), parameters);
+    }
+    let own = format!("job={job}");
+    join_parameters(place, parameters.filter(|parameter| !parameter.starts_with("job=")).chain([own.as_str()]))
+}
+
 /// A URL that is fit to show.
 pub fn without_password(url: &str) -> String {
-    let Ok(mut url) = Url::parse(url) else { return "(a URL that cannot be shown)".to_owned() };
-    url.set_password(None).ok();
-    let kept: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| !name.contains("password")).collect();
-    url.set_query(None);
-    if !kept.is_empty() {
-        url.query_pairs_mut().extend_pairs(kept);
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    let (place, parameters) = split_parameters(rest.rsplit_once('@').map_or(rest, |(_, rest)| rest));
+    join_parameters(&format!("{scheme}://{place}"), parameters.filter(|parameter| !parameter.starts_with("password=")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_job_has_its_own_part_of_the_coordinator() {
+        assert_eq!(for_job("zk://u:p@a:1,b:2", "7"), "zk://u:p@a:1,b:2/7");
+        assert_eq!(for_job("zk://a/leat/?sslmode=disable", "7"), "zk://a/leat/7?sslmode=disable");
+        assert_eq!(for_job("postgres://a,b/leat", "7"), "postgres://a,b/leat?job=7");
+        assert_eq!(for_job("postgres://a/leat?job=x&user=u", "7"), "postgres://a/leat?user=u&job=7");
     }
-    url.into()
+
+    #[test]
+    fn no_password_is_shown() {
+        assert_eq!(without_password("postgres://u:p@ss@a:1,b/leat?job=x"), "postgres://a:1,b/leat?job=x");
+        assert_eq!(without_password("postgres://a/leat?password=p"), "postgres://a/leat");
+    }
 }

@@ -53,7 +53,7 @@ pub async fn submit(State(app): State<App>, Body(submission): Body<Submission>) 
             return Err(Failure::invalid("`parameters` need a `template`"));
         }
         (Some(script), None, None) => Definition::Sql(script),
-        (None, None, Some(run)) => Definition::Run(run),
+        (None, None, Some(run)) => Definition::Run(run.anchored()?),
         _ => return Err(Failure::invalid("a job must have exactly one of `sql`, `template` and `run`")),
     };
     let (mut record, definition) = app.slow(move |server| Ok((examine(server, &definition)?, definition))).await?;

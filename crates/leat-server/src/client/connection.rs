@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
-use super::show::one_line;
 use crate::api::Problem;
 use crate::settings::{DEFAULT_DATA_DIR, TOKEN_FILE};
 use crate::state::without_password;
+use crate::text::one_line;
 
 pub struct Connection {
     client: Client,

@@ -15,6 +15,7 @@ use crate::job::{Job, Status};
 use crate::state::RunLocation;
 use crate::store::LogPage;
 use crate::template::Template;
+use crate::text::one_line;
 pub use arguments::Arguments;
 use arguments::{Action, Submit, TemplateAction};
 use connection::Connection;
@@ -58,7 +59,7 @@ fn submit(server: &Connection, arguments: Submit) -> Result<()> {
         idempotency_key: key,
         sql: script.as_deref().map(read).transpose()?.or(sql),
         template,
-        run: track.map(|state| RunLocation { state, coordinator }),
+        run: track.map(|state| RunLocation { state, coordinator }.anchored()).transpose()?,
         ..Submission::default()
     };
     for (name, value) in parameters {
@@ -127,7 +128,7 @@ fn wait(server: &Connection, id: &str) -> Result<()> {
     }
     match job.status {
         Status::Succeeded => Ok(()),
-        status => Err(Error::data(format!("job {id} {status}: {}", show::one_line(&job.reason.unwrap_or_default())))),
+        status => Err(Error::data(format!("job {id} {status}: {}", one_line(&job.reason.unwrap_or_default())))),
     }
 }
 

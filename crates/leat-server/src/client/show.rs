@@ -7,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::job::Job;
 use crate::template::Template;
+use crate::text::{escape, one_line};
 use crate::time::Time;
 
 /// On a terminal, control characters in a job's output are shown and not obeyed.
@@ -21,22 +22,6 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn note(text: &str) {
     writeln!(std::io::stderr(), "{text}").ok();
-}
-
-pub fn one_line(text: &str) -> String {
-    escape(text, &[])
-}
-
-fn escape(text: &str, kept: &[char]) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for letter in text.chars() {
-        if letter.is_control() && !kept.contains(&letter) {
-            escaped.extend(letter.escape_default());
-        } else {
-            escaped.push(letter);
-        }
-    }
-    escaped
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<String> {

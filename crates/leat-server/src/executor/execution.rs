@@ -117,9 +117,6 @@ impl Execution {
         };
         let run = self.worker.as_ref().and_then(|worker| worker.run.as_ref());
         let ending = self.verdict(exit, stop, run.map(|run| run.conclude(stop == Some(Stop::Cancel))));
-        if let Some(worker) = self.worker.as_ref().filter(|_| ending.status.is_final()) {
-            std::fs::remove_dir_all(&worker.local_dir).ok();
-        }
         Ending { exit_code: exit.code(), at, ..ending }
     }
 

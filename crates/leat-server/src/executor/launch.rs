@@ -51,7 +51,9 @@ impl Launcher {
         launch.command.env("LEAT_JOB_ID", &record.job.id).env("LEAT_STAGING_DIR", &staging).env("TMPDIR", &staging);
         launch.command.env("LEAT_REPORT", self.report(record));
         // Not the staging folder, or clean-up would remove output that has a relative path.
-        launch.command.current_dir(record.directory.as_deref().unwrap_or(Path::new(".")));
+        let directory = record.directory.as_deref().unwrap_or(Path::new("."));
+        directory.metadata().context(|| format!("its working folder, {}", directory.display()))?;
+        launch.command.current_dir(directory);
         Ok(launch)
     }
 
@@ -79,9 +81,13 @@ impl Launcher {
         if let Some(RunLocation { state, coordinator }) = &worker.run {
             command.args(["--state", state, "--run", &record.job.id]);
             command.envs(coordinator.iter().map(|url| ("LEAT_COORDINATOR", url)));
-            if self.state_root.is_in_s3() {
-                command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")));
-            }
+            let is_needed = |name: &str| match coordinator.as_deref() {
+                _ if name.starts_with("AWS_") => state.starts_with("s3://"),
+                Some(url) if url.starts_with("zk://") => name == "LEAT_ZOOKEEPER_PASSWORD",
+                Some(_) => name.starts_with("PG"),
+                None => false,
+            };
+            command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)));
         }
         Ok(Launch { command, worker: Some(worker) })
     }

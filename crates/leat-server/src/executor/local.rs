@@ -99,6 +99,10 @@ impl Executor for LocalExecutor {
         let Some(ending) = execution.ending() else { return Ok(Progress::Running) };
         // Whoever sees a final status must find the whole log.
         execution.output.ship(&self.store)?;
+        // Done on the thread that starts attempts, so never under a later one.
+        if let Some(worker) = execution.worker.as_ref().filter(|_| ending.status.is_final()) {
+            std::fs::remove_dir_all(&worker.local_dir).ok();
+        }
         Ok(Progress::Ended(ending.clone()))
     }
 

@@ -1,6 +1,5 @@
 //! What the store needs of a database: statements that commit by themselves, over a pool of connections.
 
-use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +10,6 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{postgres, sqlite};
-use crate::state::without_password;
 
 /// The longest wait for a connection, a lock or an answer.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -19,7 +17,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub enum Address {
     Sqlite(PathBuf),
-    Postgres(String),
+    Postgres(Box<leat_coordinator::postgres::Database>),
 }
 
 impl FromStr for Address {
@@ -28,17 +26,10 @@ impl FromStr for Address {
     fn from_str(url: &str) -> Result<Self> {
         match url.split_once("://") {
             Some(("sqlite", path)) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(url.to_owned())),
+            Some(("postgres" | "postgresql", _)) => {
+                Ok(Self::Postgres(leat_coordinator::postgres::Database::parse(url)?.into()))
+            }
             _ => Err(Error::invalid("the database must be sqlite://FILE or postgres://USER@HOST/DATABASE")),
-        }
-    }
-}
-
-impl Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Sqlite(path) => write!(f, "sqlite://{}", path.display()),
-            Self::Postgres(url) => f.write_str(&without_password(url)),
         }
     }
 }
@@ -163,14 +154,15 @@ impl Database {
             // What broke one connection has most likely broken the others.
             self.idle.lock().clear();
             self.failures.fetch_add(1, Relaxed);
-            Error::new(error.kind(), format!("the database: {error}"))
+            // Even a refused login is no fault of the request that met it.
+            Error::unavailable(format!("the database: {error}"))
         })
     }
 
     fn connect(&self) -> Result<Box<dyn Connection>> {
         Ok(match &self.address {
             Address::Sqlite(path) => Box::new(sqlite::connect(path)?),
-            Address::Postgres(url) => Box::new(postgres::connect(url, &self.runtime)?),
+            Address::Postgres(database) => Box::new(postgres::connect(database, &self.runtime)?),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use leat_coordinator::postgres::Database;
 use leat_core::{Error, Result};
 use tokio::runtime::Handle;
 use tokio_postgres::types::{ToSql, Type};
@@ -15,23 +16,26 @@ pub const DIALECT: Dialect = Dialect {
 };
 
 pub struct Postgres {
+    database: Database,
     client: Client,
     runtime: Handle,
     /// By their text, of which the store has a fixed few.
     statements: HashMap<String, Statement>,
 }
 
-pub fn connect(url: &str, runtime: &Handle) -> Result<Postgres> {
-    let (client, connection) = wait(runtime, tokio_postgres::connect(url, tokio_postgres::NoTls))?;
-    runtime.spawn(connection);
-    Ok(Postgres { client, runtime: runtime.clone(), statements: HashMap::new() })
+pub fn connect(database: &Database, runtime: &Handle) -> Result<Postgres> {
+    let client = runtime.block_on(database.connect())?;
+    Ok(Postgres { database: database.clone(), client, runtime: runtime.clone(), statements: HashMap::new() })
 }
 
-fn wait<T>(runtime: &Handle, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-    let answer = runtime.block_on(async { tokio::time::timeout(TIMEOUT, work).await });
-    answer
-        .map_err(|_| Error::unavailable(format!("no answer in {} s", TIMEOUT.as_secs())))?
-        .map_err(|e| Error::unavailable(format!("{e:?}")))
+fn wait<T>(
+    database: &Database,
+    runtime: &Handle,
+    work: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
+    let silent = |_| Error::unavailable(format!("{}: no answer in {} s", database.describe(), TIMEOUT.as_secs()));
+    let answer = runtime.block_on(async { tokio::time::timeout(TIMEOUT, work).await }).map_err(silent)?;
+    answer.map_err(|error| database.fault(error))
 }
 
 fn parameter(value: &Value) -> (&(dyn ToSql + Sync), Type) {
@@ -52,7 +56,7 @@ fn read(row: &tokio_postgres::Row) -> Result<Row, tokio_postgres::Error> {
 impl Connection for Postgres {
     fn query(&mut self, sql: &str, values: &[Value]) -> Result<Vec<Row>> {
         let (values, types): (Vec<_>, Vec<_>) = values.iter().map(parameter).unzip();
-        wait(&self.runtime, async {
+        wait(&self.database, &self.runtime, async {
             if !self.statements.contains_key(sql) {
                 self.statements.insert(sql.to_owned(), self.client.prepare_typed(sql, &types).await?);
             }
@@ -61,6 +65,6 @@ impl Connection for Postgres {
     }
 
     fn batch(&mut self, sql: &str) -> Result<()> {
-        wait(&self.runtime, self.client.batch_execute(sql))
+        wait(&self.database, &self.runtime, self.client.batch_execute(sql))
     }
 }
