@@ -46,7 +46,7 @@ pub trait Server: Send + Sync {
 }
 
 /// The full form of a path in the target folder, where the program that runs is too.
-fn installed(path: &str) -> PathBuf {
+pub fn installed(path: &str) -> PathBuf {
     let program = std::env::current_exe().unwrap();
     let found = program.ancestors().map(|folder| folder.join(path)).find(|path| path.exists());
     found.unwrap_or_else(|| panic!("{path} is not in the target folder; scripts/test installs it"))

@@ -28,3 +28,4 @@ mod updates;
 mod upgrades;
 mod workers;
 mod workload;
+mod zones;

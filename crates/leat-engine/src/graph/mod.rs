@@ -8,11 +8,13 @@
 mod aggregate;
 mod code;
 mod dead_letters;
+mod grid;
 mod join;
 mod look_up;
 mod rank;
 mod stateless;
 mod windows;
+mod zone;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +25,13 @@ use leat_core::Sink;
 pub use aggregate::{Aggregate, Call, Frame, Function, Grouping, Over};
 pub use code::{Fold, Merge, Process, Processor, StoredTypes, Transform};
 pub use dead_letters::DeadLetters;
+pub use grid::Grid;
 pub use join::{Condition, Join, JoinKind, JoinSide};
 pub use look_up::{LookUp, SideTable};
 pub use rank::{Emit, Rank, Ranking, SortKey};
 pub use stateless::{Calculate, Read, SourceTime, Unnest};
 pub use windows::Windows;
+pub use zone::Zone;
 
 /// Operators in an order in which each follows its inputs.
 #[derive(Clone, Default)]

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion_common::Result;
 use datafusion_expr::{Expr, lit};
-use leat_engine::graph::{Aggregate, Call, Function, Grouping, Ranking, Windows};
+use leat_engine::graph::{Aggregate, Call, Function, Grid, Grouping, Ranking};
 use sqlparser::tokenizer::Span;
 
 use super::expr::{self, column, columns};
@@ -215,11 +215,12 @@ pub(crate) fn call_text(call: &Call, name: impl Fn(usize) -> String) -> String {
 }
 
 /// The column of a window's end, if no two windows agree in `key`.
-fn window_end(base: &Rel, key: &Expr) -> Option<usize> {
+pub(super) fn window_end(base: &Rel, key: &Expr) -> Option<usize> {
     match Builtin::of(key) {
-        Some((Builtin::Shift(_) | Builtin::Local(_) | Builtin::WindowStart(Windows::Hop { .. }), [inner])) => {
-            window_end(base, inner)
-        }
+        Some((
+            Builtin::Shift(_) | Builtin::Local(_) | Builtin::LocalEnd(_) | Builtin::WindowStart(Grid::Hop { .. }),
+            [inner],
+        )) => window_end(base, inner),
         _ => expr::as_column(key).filter(|&index| base.columns[index].role == Role::Window(0)),
     }
 }

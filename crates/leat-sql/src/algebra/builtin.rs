@@ -1,17 +1,15 @@
 //! Functions that the planner puts into plans, and that scripts cannot call.
 
-use std::str::FromStr;
+use std::cell::Cell;
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray, make_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{is_null, max, min, nullif};
 use arrow::datatypes::{DataType, Int64Type, TimestampMillisecondType};
-use chrono::{DateTime, Offset, TimeZone};
 use datafusion_common::{DataFusionError, Result};
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
-use leat_engine::graph::Windows;
+use leat_engine::graph::{Grid, Windows, Zone};
 
 use super::{WindowKind, span_text};
 
@@ -20,16 +18,18 @@ const MAX_TIME: u64 = 1 << 60;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Builtin {
-    /// The end of the tumbling window that a time is in.
+    /// The closing of the tumbling window that a time is in.
     WindowEnd(Windows),
-    /// The ends of all windows that a time is in.
+    /// The closings of all windows that a time is in.
     WindowEnds(Windows),
-    /// The start of the window with this end.
-    WindowStart(Windows),
+    /// The local end of the window with this closing.
+    LocalEnd(Windows),
+    /// The start of the window with this local end.
+    WindowStart(Grid),
     /// A time plus this many milliseconds.
     Shift(i64),
     /// What clocks in this zone show at an instant.
-    Local(Arc<str>),
+    Local(Zone),
     /// A map as a list of rows.
     Entries,
     /// The field of a row at this position.
@@ -49,7 +49,8 @@ impl Builtin {
             Self::WindowEnd(of) | Self::WindowEnds(of) => {
                 format!("{}_END[{}]", windows(of).name(), windows(of).spans())
             }
-            Self::WindowStart(of) => format!("START[{}]", windows(of).spans()),
+            Self::WindowStart(of) => format!("START[{}]", windows(&(*of).into()).spans()),
+            Self::LocalEnd(of) => format!("LOCAL[{}]", of.zone.map_or_else(String::new, |zone| zone.to_string())),
             Self::Shift(by) => format!("SHIFT[{}]", span_text(*by)),
             Self::Local(zone) => format!("LOCAL[{zone}]"),
             Self::Entries => "ENTRIES".to_owned(),
@@ -75,13 +76,17 @@ impl Builtin {
     fn evaluate(&self, arguments: &[ArrayRef], returns: &DataType) -> Result<ArrayRef> {
         let first = &arguments[0];
         Ok(match (self, returns) {
-            (Self::WindowEnd(windows), _) => map_times(first, returns, |time| windows.end_after(time))?,
-            (Self::WindowStart(windows), _) => map_times(first, returns, |end| windows.start_of(end))?,
-            (Self::Shift(by), _) => map_times(first, returns, |time| time + by)?,
-            (Self::Local(zone), _) => {
-                let zone = Tz::from_str(zone)?;
-                map_times(first, returns, |time| time + utc_offset(zone, time).unwrap_or(0))?
+            (Self::WindowEnd(windows), _) => {
+                let closing = remembering(|end| windows.closing(end));
+                match windows.zone {
+                    Some(_) => map_times(first, returns, |time| closing(windows.grid.end_after(windows.local(time))))?,
+                    None => map_times(first, returns, |time| windows.grid.end_after(time))?,
+                }
             }
+            (Self::LocalEnd(windows), _) => map_times(first, returns, remembering(|closing| windows.end_of(closing)))?,
+            (Self::WindowStart(grid), _) => map_times(first, returns, |end| grid.start_of(end))?,
+            (Self::Shift(by), _) => map_times(first, returns, |time| time + by)?,
+            (Self::Local(zone), _) => map_times(first, returns, |time| time + zone.offset(time))?,
             (Self::WindowEnds(windows), DataType::List(element)) => {
                 let mut ends = Vec::new();
                 let offsets = OffsetBuffer::from_lengths(times(first)?.iter().map(|time| {
@@ -118,10 +123,14 @@ impl Builtin {
     }
 }
 
-/// How many milliseconds clocks in `zone` are ahead of UTC at an instant.
-pub(super) fn utc_offset(zone: Tz, time: i64) -> Option<i64> {
-    let offset = zone.offset_from_utc_datetime(&DateTime::from_timestamp_millis(time)?.naive_utc());
-    Some(i64::from(offset.fix().local_minus_utc()) * 1000)
+/// Neighbours are mostly in one window, which saves looking its zone's changes up.
+fn remembering(compute: impl Fn(i64) -> i64) -> impl Fn(i64) -> i64 {
+    let last = Cell::new(None);
+    move |time| {
+        let result = last.get().filter(|(known, _)| *known == time).map_or_else(|| compute(time), |(_, result)| result);
+        last.set(Some((time, result)));
+        result
+    }
 }
 
 fn failure(cause: String) -> DataFusionError {

@@ -97,6 +97,9 @@ impl Join {
 impl Algebra<'_> {
     pub fn join(&self, kind: JoinKind, left: &Rel, right: &Rel, on: Vec<Expr>) -> Result<Rel> {
         let (sides, on, preserved) = (Sides(left.width()), expr::conjuncts(on), Join::preserved(kind));
+        if let Some(joined) = self.joined_by_closing(kind, [left, right], &on)? {
+            return Ok(joined);
+        }
         // Keys are computed before the join, so whatever guards a key that can fail goes there too.
         let keys_can_fail = on.iter().any(|part| sides.key(part).is_some() && expr::can_fail(part));
         let ([on_left, on_right], on) = sides.split(on, preserved.map(|preserved| !preserved), keys_can_fail);

@@ -10,6 +10,7 @@ mod builtin;
 pub(crate) mod expr;
 mod filter;
 mod join;
+mod local_windows;
 mod look_up;
 mod order;
 mod relation;

@@ -31,6 +31,11 @@ pub(super) fn untimed(input: &Rel) -> Vec<Column> {
 impl Algebra<'_> {
     /// Appends each row's rank in its partition. A filter on that column makes this a top-N.
     pub fn number(&self, input: &Rel, keys: &[Expr], order: &[SortExpr], ranking: Ranking, at: At) -> Result<Rel> {
+        if let Some(ranks) =
+            self.keyed_by_closing(input, keys, |rows, keys| self.number(rows, keys, order, ranking, at))?
+        {
+            return Ok(ranks);
+        }
         let (operands, sort_keys) = self.ordered_operands(input, keys, order, &[])?;
         let follows_watermark = sort_keys.first().is_some_and(|first| {
             let column = &operands.input.columns[first.column];
@@ -115,6 +120,11 @@ impl Algebra<'_> {
         frame: Frame,
         calls: &[Aggregation],
     ) -> Result<Rel> {
+        if let Some(framed) =
+            self.keyed_by_closing(input, keys, |rows, keys| self.over(rows, keys, order, frame, calls))?
+        {
+            return Ok(framed);
+        }
         let width = input.width();
         let (operands, order) = self.ordered_operands(&self.settled(input, "OVER")?, keys, order, calls)?;
         let Operands { input, keys, calls, results } = operands;

@@ -230,7 +230,7 @@ impl Column {
 /// The role and watermark of an expression. Only the planner's own arithmetic on windows keeps them.
 fn timing(input: &[Column], value: &Expr) -> (Role, Option<Time>) {
     let (time, earlier_by) = match Builtin::of(value) {
-        Some((Builtin::WindowStart(windows), [end])) => (end, super::window::size(*windows)),
+        Some((Builtin::WindowStart(grid), [end])) => (end, grid.size()),
         Some((Builtin::Shift(by), [time])) => (time, -by),
         _ if expr::is_clock(value) => return (Role::Arrival, None),
         _ => return expr::as_column(value).map_or((Role::Plain, None), |index| (input[index].role, input[index].time)),

@@ -1,14 +1,11 @@
 //! Assigning rows to windows.
 
-use std::str::FromStr;
-
-use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::Expr;
-use leat_engine::graph::Windows;
+use leat_engine::graph::{Grid, Windows, Zone};
 
-use super::builtin::{Builtin, utc_offset};
+use super::builtin::Builtin;
 use super::expr::{column, columns};
 use super::{Algebra, At, Column, Op, Rel, Relation, Role, Time};
 use crate::error::invalid;
@@ -46,10 +43,10 @@ impl WindowKind {
         }
         let offset = spans.get(lengths).copied().unwrap_or(0);
         Ok(match (name, spans.as_slice()) {
-            ("TUMBLE", &[size] | &[size, _]) => Self::Fixed(Windows::Hop { size, slide: size, offset }),
-            ("HOP", &[slide, size] | &[slide, size, _]) => Self::Fixed(Windows::Hop { size, slide, offset }),
+            ("TUMBLE", &[size] | &[size, _]) => Self::Fixed(Grid::Hop { size, slide: size, offset }.into()),
+            ("HOP", &[slide, size] | &[slide, size, _]) => Self::Fixed(Grid::Hop { size, slide, offset }.into()),
             ("CUMULATE", &[step, size] | &[step, size, _]) => match size % step {
-                0 => Self::Fixed(Windows::Cumulate { size, step, offset }),
+                0 => Self::Fixed(Grid::Cumulate { size, step, offset }.into()),
                 _ => return Err(invalid("the size of CUMULATE must be a multiple of its step")),
             },
             ("SESSION", &[gap]) => Self::Session { keys, gap },
@@ -59,7 +56,7 @@ impl WindowKind {
 
     /// Whether each row is in exactly one window that is known at once.
     pub fn is_tumbling(&self) -> bool {
-        matches!(self, Self::Fixed(Windows::Hop { size, slide, .. }) if size == slide)
+        matches!(self, Self::Fixed(windows) if windows.grid.is_tumbling())
     }
 }
 
@@ -67,7 +64,7 @@ const FIXED_SPAN: &str = "expected a constant INTERVAL of days, hours, minutes, 
 
 impl Algebra<'_> {
     /// Appends `window_start`, `window_end` and `window_time`.
-    pub fn window(&self, input: &Rel, time: Expr, kind: WindowKind, at: At) -> Result<Rel> {
+    pub fn window(&self, input: &Rel, time: Expr, mut kind: WindowKind, at: At) -> Result<Rel> {
         let width = input.width();
         let (input, time) = self.operands(&self.settled(input, "a window")?, &[time])?;
         let (time_type, label) = (input.columns[time[0]].data_type(), input.columns[time[0]].label());
@@ -80,23 +77,24 @@ impl Algebra<'_> {
                  and pass it on unchanged"
             )));
         }
-        let zone = zone_of(time_type)?;
-        let end = column(input.width());
-        let start = match kind {
-            WindowKind::Fixed(windows) => {
-                zone.map_or(Ok(()), |zone| check_zone(windows, zone))?;
-                Builtin::WindowStart(windows).call(vec![end.clone()], BOUNDARY)
+        let (zone, closing) = (zone_of(time_type)?, column(input.width()));
+        let call = |function: Builtin, time: &Expr| function.call(vec![time.clone()], BOUNDARY);
+        let [start, end] = match &mut kind {
+            WindowKind::Fixed(Windows { grid, .. }) if zone.is_some() && grid.step() == 1 && !grid.is_tumbling() => {
+                return Err(invalid("in a time zone, windows that overlap must end at least 2 ms apart"));
             }
-            WindowKind::Session { .. } => column(input.width() + 1),
+            WindowKind::Fixed(windows) => {
+                windows.zone = zone;
+                let end = zone.map_or(closing.clone(), |_| call(Builtin::LocalEnd(*windows), &closing));
+                [call(Builtin::WindowStart(windows.grid), &end), end]
+            }
+            WindowKind::Session { .. } => [column(input.width() + 1), closing.clone()]
+                .map(|instant| zone.map_or(instant.clone(), |zone| call(Builtin::Local(zone), &instant))),
         };
         let last =
-            Builtin::Shift(-1).call(vec![end.clone()], DataType::Timestamp(TimeUnit::Millisecond, zone_name.clone()));
-        let local = |instant| match zone_name.as_ref().filter(|_| zone.is_some()) {
-            Some(zone) => Builtin::Local(zone.clone()).call(vec![instant], BOUNDARY),
-            None => instant,
-        };
+            Builtin::Shift(-1).call(vec![closing], DataType::Timestamp(TimeUnit::Millisecond, zone_name.clone()));
         let assigned = self.assign_windows(&input, Window { time: time[0], kind, at })?;
-        self.project(&assigned, [columns(0..width), vec![local(start), local(end), last]].concat())
+        self.project(&assigned, [columns(0..width), vec![start, end, last]].concat())
     }
 
     pub(super) fn assign_windows(&self, input: &Rel, window: Window) -> Result<Rel> {
@@ -119,9 +117,9 @@ impl Window {
         let [mut start, mut end] = ["start", "end"].map(|part| Column::named(format!("{name}.{part}"), BOUNDARY));
         end.role = Role::Window(0);
         end.time = time.time.map(|time| Time { lead: time.lead + 1, ..time });
-        if let WindowKind::Fixed(windows) = self.kind {
-            start.role = Role::Window(size(windows));
-            start.time = end.time.map(|time| Time { lead: time.lead - size(windows), ..time });
+        if let WindowKind::Fixed(Windows { grid, zone: None }) = self.kind {
+            start.role = Role::Window(grid.size());
+            start.time = end.time.map(|time| Time { lead: time.lead - grid.size(), ..time });
         }
         [start, end]
     }
@@ -131,22 +129,22 @@ impl WindowKind {
     pub fn name(&self) -> &'static str {
         match self {
             _ if self.is_tumbling() => "TUMBLE",
-            Self::Fixed(Windows::Hop { .. }) => "HOP",
-            Self::Fixed(Windows::Cumulate { .. }) => "CUMULATE",
+            Self::Fixed(Windows { grid: Grid::Hop { .. }, .. }) => "HOP",
+            Self::Fixed(_) => "CUMULATE",
             Self::Session { .. } => "SESSION",
         }
     }
 
     /// Its spans of time, as a script would list them.
     pub fn spans(&self) -> String {
-        let spans = match *self {
-            Self::Fixed(Windows::Hop { size, offset, .. }) if self.is_tumbling() => vec![size, offset],
-            Self::Fixed(Windows::Hop { size, slide: step, offset } | Windows::Cumulate { size, step, offset }) => {
-                vec![step, size, offset]
-            }
-            Self::Session { gap, .. } => vec![gap],
+        let windows = match *self {
+            Self::Fixed(windows) => windows,
+            Self::Session { gap, .. } => return span_text(gap),
         };
-        spans.into_iter().filter(|&span| span != 0).map(span_text).collect::<Vec<_>>().join(", ")
+        let (Grid::Hop { size, slide: step, offset } | Grid::Cumulate { size, step, offset }) = windows.grid;
+        let spans = [if self.is_tumbling() { 0 } else { step }, size, offset].into_iter().filter(|&span| span != 0);
+        let zone = moving_zone(windows).map(|zone| zone.to_string());
+        spans.map(span_text).chain(zone).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -155,11 +153,6 @@ pub(crate) fn span_text(millis: i64) -> String {
     let units = [(DAY, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s")];
     let (length, unit) = units.into_iter().find(|(length, _)| millis != 0 && millis % length == 0).unwrap_or((1, "ms"));
     format!("{} {unit}", millis / length)
-}
-
-pub(super) fn size(windows: Windows) -> i64 {
-    let (Windows::Hop { size, .. } | Windows::Cumulate { size, .. }) = windows;
-    size
 }
 
 /// An interval's length, if it is fixed and a whole number of milliseconds.
@@ -176,26 +169,19 @@ pub(crate) fn millis(interval: &ScalarValue) -> Option<i64> {
 }
 
 /// The zone in which a type's values are shown, unless that is UTC.
-pub(super) fn zone_of(time_type: &DataType) -> Result<Option<Tz>> {
+pub(super) fn zone_of(time_type: &DataType) -> Result<Option<Zone>> {
     let DataType::Timestamp(_, Some(name)) = time_type else { return Ok(None) };
-    let zone = Tz::from_str(name)?;
+    let zone = Zone::named(name).map_err(invalid)?;
     Ok(offsets(zone).any(|offset| offset != 0).then_some(zone))
 }
 
 /// The zone's offsets from UTC, a month apart from 1980 to 2040.
-fn offsets(zone: Tz) -> impl Iterator<Item = i64> {
-    (120..852).filter_map(move |month| utc_offset(zone, month * 30 * DAY))
+fn offsets(zone: Zone) -> impl Iterator<Item = i64> {
+    (120..852).map(move |month| zone.offset(month * 30 * DAY))
 }
 
-/// Windows are cut in UTC, which is right only if their boundaries fall on those of the zone.
-fn check_zone(windows: Windows, zone: Tz) -> Result<()> {
-    let (Windows::Hop { slide: period, .. } | Windows::Cumulate { size: period, .. }) = windows;
-    if offsets(zone).all(|offset| offset % period == 0) {
-        return Ok(());
-    }
-    Err(invalid(format!(
-        "windows that start every {} on a TIMESTAMP_LTZ are not supported in the time zone {zone}; \
-         use a TIMESTAMP column, or set 'table.local-time-zone' to 'UTC' and give the window an offset",
-        span_text(period)
-    )))
+/// The zone, if it moves the boundaries from where they are in UTC. Only then is it a part of the name of their state.
+fn moving_zone(windows: Windows) -> Option<Zone> {
+    let (Grid::Hop { slide: period, .. } | Grid::Cumulate { size: period, .. }) = windows.grid;
+    windows.zone.filter(|&zone| offsets(zone).any(|offset| offset % period != 0))
 }

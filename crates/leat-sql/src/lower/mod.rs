@@ -20,7 +20,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::Result;
 use datafusion_expr::Expr;
 use leat_core::Sink;
-use leat_engine::graph::{Graph, Node, NodeId, Operator, Stream, TimeColumn, Unnest, Windows};
+use leat_engine::graph::{Graph, Node, NodeId, Operator, Stream, TimeColumn, Unnest};
 use sqlparser::tokenizer::Span;
 
 use crate::algebra::expr::{self, column};
@@ -218,8 +218,7 @@ impl Lowering<'_> {
             flow.columns.insert(input.width(), Builtin::WindowEnd(windows).call(vec![time], boundary));
             return Ok(flow);
         }
-        let (Windows::Hop { size, slide: step, .. } | Windows::Cumulate { size, step, .. }) = windows;
-        if size / step > MAX_WINDOWS {
+        if windows.grid.size() / windows.grid.step() > MAX_WINDOWS {
             let cause =
                 format!("a row is in more than {MAX_WINDOWS} windows, which needs GROUP BY window_start, window_end");
             return Err(refuse(window.at.0, cause));

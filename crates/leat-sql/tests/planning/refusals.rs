@@ -70,7 +70,7 @@ fn what_a_stream_cannot_do_is_refused() {
          SELECT * FROM ^SESSION(TABLE bid, DESCRIPTOR(ts), INTERVAL '1' DAY) => needs a GROUP BY
          SELECT * FROM ^TUMBLE(TABLE bid, DESCRIPTOR(ts), INTERVAL '1' MONTH) => INTERVAL of days
          SELECT * FROM ^TUMBLE(TABLE bid, DESCRIPTOR(ts), INTERVAL '0' SECOND) => greater than zero
-         SET 'table.local-time-zone' = 'Europe/Paris'; SELECT * FROM TUMBLE(TABLE bid, DESCRIPTOR(^pt), INTERVAL '1' DAY) => Europe/Paris
+         SET 'table.local-time-zone' = 'Europe/Paris'; SELECT * FROM HOP(TABLE bid, DESCRIPTOR(^pt), INTERVAL '0.001' SECOND, INTERVAL '1' SECOND) => at least 2 ms
          SET 'execution.runtime-mode' = ^'batch'; SELECT * FROM bid => never ends",
     );
 }

@@ -1,6 +1,6 @@
 //! Windows, watermarks and the bounds of joins.
 
-use leat_engine::graph::{Emit, Frame, Graph, Grouping, Operator, SourceTime, Windows};
+use leat_engine::graph::{Emit, Frame, Graph, Grid, Grouping, Operator, SourceTime};
 
 use crate::{TUMBLE, all, graph, is_append_only};
 
@@ -50,7 +50,7 @@ fn hopping_windows_are_sliced_unless_a_call_reads_their_columns() {
     let hop = "TABLE(HOP(DATA => TABLE bid, TIMECOL => DESCRIPTOR(ts), SIZE => INTERVAL '10' SECOND, SLIDE => INTERVAL '3' SECOND, \
                OFFSET => INTERVAL '1' SECOND))";
     let sliced = graph(&format!("SELECT MAX(price) FROM {hop} WHERE auction > 1 GROUP BY window_start, window_end"));
-    let windows = Windows::Hop { size: 10_000, slide: 3000, offset: 1000 };
+    let windows = Grid::Hop { size: 10_000, slide: 3000, offset: 1000 }.into();
     assert_eq!(all!(sliced, Aggregate)[0].grouping, Grouping::Sliced { time: 1, windows });
     assert!(all!(sliced, Unnest).is_empty());
     let expanded = graph(&format!("SELECT MAX(window_time) FROM {hop} GROUP BY window_start, window_end"));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::hash_map::{Entry, HashMap};
-use leat_engine::graph::Windows;
+use leat_engine::graph::Grid;
 
 use super::chain::{self, Step};
 use super::{Place, Stream, TIME};
@@ -26,7 +26,7 @@ pub(super) struct Folding<T, A> {
 pub(super) enum Slices {
     Whole,
     /// Those that are in the same windows.
-    Of(Windows),
+    Of(Grid),
     /// Those of the same time.
     Instants,
 }

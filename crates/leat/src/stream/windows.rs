@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leat_core::{Context, time};
-use leat_engine::graph::{Fold, Grouping, Operator, Windows};
+use leat_engine::graph::{Fold, Grid, Grouping, Operator};
 use serde::{Deserialize, Serialize};
 
 use super::chain::{self, EventTime};
@@ -144,7 +144,7 @@ impl<K: Key, T: 'static> WindowedStream<K, T> {
                 return (Grouping::Session { time: 2, gap: span(draft, name, gap, 1) }, Slices::Instants);
             }
         };
-        let windows = Windows::Hop { size: span(draft, name, size, 1), slide: span(draft, name, slide, 1), offset: 0 };
-        (Grouping::Sliced { time: 2, windows }, Slices::Of(windows))
+        let grid = Grid::Hop { size: span(draft, name, size, 1), slide: span(draft, name, slide, 1), offset: 0 };
+        (Grouping::Sliced { time: 2, windows: grid.into() }, Slices::Of(grid))
     }
 }

@@ -59,14 +59,15 @@ impl Intake {
             Grouping::Session { time, .. } => placed(batch, time, Some)?,
             Grouping::Sliced { time, windows } => {
                 // Neighbours are mostly in one slice, which saves the divisions.
-                let (mut slice, mut length, mut in_window) = (0, 0, false);
+                let (grid, mut slice, mut length, mut place) = (windows.grid, 0, 0, None);
                 placed(batch, time, |time| {
+                    let time = windows.local(time);
                     if time.wrapping_sub(slice) as u64 >= length {
-                        slice = windows.slice_of(time);
-                        length = (windows.slice_after(time) - slice) as u64;
-                        in_window = windows.containing(time).next().is_some();
+                        slice = grid.slice_of(time);
+                        length = (grid.slice_after(time) - slice) as u64;
+                        place = grid.containing(time).next().map(|_| windows.opening(slice));
                     }
-                    in_window.then_some(slice)
+                    place
                 })?
             }
         };

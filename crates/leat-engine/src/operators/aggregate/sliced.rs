@@ -1,4 +1,6 @@
 //! Hopping and cumulating windows. A row is added to one slice, and a window is merged from its slices.
+//!
+//! A slice is stored under its opening, and a window under its closing. Both are instants.
 
 use leat_core::{Batch, Result};
 use leat_state::codec::{time_bytes, time_of};
@@ -36,7 +38,8 @@ impl Sliced {
         let (slot, is_new) = self.groups.open(group)?;
         if is_new {
             let (key, name) = group.split_at(group.len() - SLICE_BYTES);
-            let (root, end) = (self.slices.root(key)?, self.windows.end_after(slice));
+            let end = self.windows.closing(self.windows.grid.end_after(self.windows.local(slice)));
+            let root = self.slices.root(key)?;
             self.slices.add(root, name, &[])?;
             if self.next_end(root)?.is_none_or(|next| end < next) {
                 self.await_window(root, key, end)?;
@@ -58,14 +61,15 @@ impl Sliced {
         self.timers.schedule(end - 1, &[key])
     }
 
-    /// Emits a key's next window, which ends at `end`, and drops what no later window needs.
-    fn close(&mut self, root: Slot, key: &[u8], end: i64) -> Result<()> {
-        let (start, next_end) = (self.windows.start_of(end), self.windows.end_after(end));
+    /// Emits a key's next window, and drops what no later window needs.
+    fn close(&mut self, root: Slot, key: &[u8], closing: i64) -> Result<()> {
+        let (grid, end) = (self.windows.grid, self.windows.end_of(closing));
+        let (start, next_end) = (grid.start_of(end), grid.end_after(end));
         let (mut group, mut parts, mut beyond) = (key.to_vec(), Vec::new(), None);
         let mut cursor = self.slices.seek(root, &[0])?;
         while let Some(at) = self.slices.next(&mut cursor)? {
             let name = self.slices.entry(at).0;
-            let slice = time_of(&name[1..]);
+            let slice = self.windows.local(time_of(&name[1..]));
             if slice >= end {
                 beyond = Some(slice);
                 break;
@@ -74,13 +78,13 @@ impl Sliced {
             parts.push((slice, self.groups.cells.slot(&group)?));
         }
         // The first slice can take the others if no later window needs it without them.
-        let next_start = self.windows.start_of(next_end);
+        let next_start = grid.start_of(next_end);
         let in_place = parts.len() == 1 || parts[0].0 < next_start || next_start == start;
         let whole = if in_place { parts[0].1 } else { self.groups.open(key)?.0 };
         for &(_, slot) in parts.iter().filter(|(_, slot)| *slot != whole) {
             self.groups.merge(whole, slot)?;
         }
-        self.results.push_window(key, self.groups.cells.value(whole), start, end);
+        self.results.push_window(key, self.groups.cells.value(whole), self.windows.opening(start), closing);
         if !in_place {
             self.groups.remove(whole)?;
         }
@@ -94,8 +98,8 @@ impl Sliced {
                 goes_on = true;
             }
         }
-        match if goes_on { Some(next_end) } else { beyond.map(|slice| self.windows.end_after(slice)) } {
-            Some(end) => self.await_window(root, key, end),
+        match if goes_on { Some(next_end) } else { beyond.map(|slice| grid.end_after(slice)) } {
+            Some(end) => self.await_window(root, key, self.windows.closing(end)),
             None => self.slices.clear(root),
         }
     }
