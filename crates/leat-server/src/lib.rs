@@ -17,7 +17,6 @@ mod settings;
 mod state;
 mod store;
 mod template;
-mod text;
 mod time;
 
 use leat_core::Result;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use leat_core::text::printable;
 use leat_core::{Context, Error, Result};
 use leat_http::Token;
 use tokio::runtime::{Handle, Runtime};
@@ -20,7 +21,6 @@ use crate::lease::Lease;
 use crate::settings::{Settings, TOKEN_FILE};
 use crate::state::StateRoot;
 use crate::store::{Address, Peer, Store};
-use crate::text::one_line;
 use crate::time::Time;
 use crate::{api, duties};
 
@@ -107,7 +107,7 @@ impl Server {
     pub fn end(&self, record: Record, ending: Ending) -> Result<bool> {
         let Some(Record { job, .. }) = self.store.swap(record.ended(ending))? else { return Ok(false) };
         self.counters.ended(job.status).inspect(|count| count.add());
-        let reason = job.reason.map_or(String::new(), |reason| format!(": {}", one_line(&reason)));
+        let reason = job.reason.map_or(String::new(), |reason| format!(": {}", printable(&reason)));
         note(format_args!("job {} is now {}{reason}", job.id, job.status));
         Ok(true)
     }

@@ -3,6 +3,7 @@
 //! Planning uses DataFusion's error type throughout, with the place as its diagnostic.
 
 use datafusion_common::{DataFusionError, Diagnostic, Result, SchemaError};
+use leat_core::text::printable;
 use leat_core::{Error, nearest};
 use sqlparser::tokenizer::Span;
 
@@ -111,7 +112,7 @@ pub(crate) fn render(error: &DataFusionError, origin: &str, script: &str) -> Err
     let excerpt = text.chars().skip(skipped).take(2 * EXCERPT_REACH);
     let excerpt: String = excerpt.map(|character| if character.is_control() { ' ' } else { character }).collect();
     let (margin, indent) = (" ".repeat(line.to_string().len()), " ".repeat(column as usize - 1 - skipped));
-    let cause = one_line(&cause(error).replace('\n', " "));
+    let cause = printable(&cause(error).replace('\n', " ")).into_owned();
     Error::invalid(format!(
         "{origin}, line {line}, column {column}: {cause}\n {line} | {excerpt}\n {margin} | {indent}^"
     ))
@@ -124,13 +125,4 @@ pub fn split_error(error: &Error, origin: &str) -> Option<(u64, u64, String)> {
         message.lines().next()?.strip_prefix(origin)?.strip_prefix(", line ")?.split_once(", column ")?;
     let (column, cause) = rest.split_once(": ")?;
     Some((line.parse().ok()?, column.parse().ok()?, cause.to_owned()))
-}
-
-/// `text` with its control characters spelled out.
-pub(crate) fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() { line.extend(character.escape_default()) } else { line.push(character) }
-    }
-    line
 }

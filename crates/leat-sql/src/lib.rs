@@ -55,6 +55,17 @@ pub struct Plan {
 /// Planning recurses over the script's nesting, whose limits are set to fit in this. Only what is used is allocated.
 const STACK_BYTES: usize = 256 << 20;
 
+/// The size of the largest script.
+pub const MAX_SCRIPT_BYTES: usize = 16 << 20;
+
+/// Refuses a script of more than [`MAX_SCRIPT_BYTES`].
+pub fn check_size(bytes: usize, origin: &str) -> Result<()> {
+    if bytes > MAX_SCRIPT_BYTES {
+        return Err(Error::invalid(format!("{origin}: a script can have at most {} MiB", MAX_SCRIPT_BYTES >> 20)));
+    }
+    Ok(())
+}
+
 /// Plans a script. An error names the line, the column and the cause.
 pub fn plan(script: &str, options: &PlanOptions<'_>) -> Result<Plan> {
     on_own_stack(script, options.origin, |script| job::plan(script, options))
@@ -76,6 +87,7 @@ fn on_own_stack<T: Send>(
     origin: &str,
     plan: impl FnOnce(&str) -> datafusion_common::Result<T> + Send,
 ) -> Result<T> {
+    check_size(script.len(), origin)?;
     let script = script.strip_prefix('\u{feff}').unwrap_or(script);
     let plan = || plan(script).map_err(|error| error::render(&error, origin, script));
     std::thread::scope(|scope| {

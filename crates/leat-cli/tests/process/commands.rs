@@ -86,6 +86,53 @@ fn a_wrong_script_exits_with_2_and_names_the_place() {
 }
 
 #[test]
+fn a_mistake_is_pointed_at_with_the_nearest_word() {
+    let sandbox = Sandbox::new("SELECT amuont FROM (VALUES (1)) AS orders (amount)");
+    assert_eq!(
+        sandbox.leat("run job.sql").code(2).stderr,
+        "error: job.sql, line 1, column 8: unknown column `amuont`; did you mean `amount`?\n \
+         1 | SELECT amuont FROM (VALUES (1)) AS orders (amount)\n   |        ^\n"
+    );
+    sandbox.leat("run job.sql --catchup").code(2).says(&["'--catch-up'"]);
+    sandbox.leat("stats job.sql").code(2).says(&["'status'"]);
+}
+
+#[test]
+fn the_examples_in_help_are_calls_that_leat_takes() {
+    let sandbox = Sandbox::new(&job("", COPY));
+    sandbox.write("orders.csv", "region,amount\nnorth,2\n");
+    for command in ["", "explain", "run", "status", "rejects"] {
+        let help = sandbox.ok(&format!("{command} --help")).stdout;
+        let examples = help.split_once("Examples:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+        for call in examples.map(|line| line.trim().split("   ").next().unwrap()) {
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &call.replacen("leat", "\"$0\"", 1), env!("CARGO_BIN_EXE_leat")]);
+            Process::start(shell.current_dir(sandbox.path(""))).wait().code(0);
+        }
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let sandbox = Sandbox::new("");
+    sandbox.write("leat.bash", sandbox.ok("completions bash").stdout);
+    let complete = |words: &str| {
+        let script = format!(
+            "source leat.bash; COMP_WORDS=(leat {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _leat leat ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[@]}}"
+        );
+        Process::start(std::process::Command::new("bash").args(["-c", &script]).current_dir(sandbox.path("")))
+            .wait()
+            .stdout
+    };
+    assert_eq!(
+        [complete("ser"), complete("run --cat"), complete("run --format t")],
+        ["server\n", "--catch-up\n", "table\n"]
+    );
+    sandbox.ok("completions zsh").prints(&["#compdef leat"]);
+}
+
+#[test]
 fn a_closed_pipe_ends_a_query_quietly() {
     let sandbox = Sandbox::new(&(events(FOLLOW) + COPY));
     sandbox.write("in/1.json", many_lines(0..20_000));

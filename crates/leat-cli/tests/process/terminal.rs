@@ -97,3 +97,23 @@ fn long_work_shows_a_progress_bar_on_a_terminal_only() {
     screen.showing("\u{1b}[2KFinished");
     assert!(logged.wait().code(0).stderr.starts_with("Finished"));
 }
+
+#[test]
+fn no_color_turns_styles_off() {
+    for (no_color, is_styled) in [("", true), ("1", false)] {
+        let (sandbox, mut screen) = (Sandbox::new(""), Screen::open());
+        let mut help = sandbox.command("--help");
+        help.envs([("TERM", "xterm"), ("NO_COLOR", no_color)]).env_remove("CLICOLOR").env_remove("CLICOLOR_FORCE");
+        Process::redirected(&mut help, Some(screen.device.try_clone().unwrap().into()), None).wait().code(0);
+        assert_eq!(screen.showing("Exit status").contains('\u{1b}'), is_styled);
+    }
+}
+
+#[test]
+fn a_message_about_a_bad_row_has_no_control_characters() {
+    let (sandbox, mut screen) = (Sandbox::new(&(events("") + COPY)), Screen::open());
+    sandbox.write("in/\u{9b}2J.json", "{\"v\": \"\\u001b[2J\"}");
+    screen.start(&sandbox, None).wait().code(1);
+    let text = screen.showing(r"field v: '\u001b[2J'");
+    assert!(text.contains(r"in/\u009b2J.json") && !text.contains(['\u{9b}']), "{text}");
+}

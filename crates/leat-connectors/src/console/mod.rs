@@ -6,10 +6,10 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
+use leat_core::text::printable_lines;
 use leat_core::{Append, Batch, EpochEnd, Error, ErrorKind, Result, Sink, SinkContext, SinkWriter, Staged};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -80,28 +80,11 @@ pub fn publish(receipt: &[u8]) -> Result<()> {
 
 /// A pipe or a file gets exact values, and a terminal no control character but newlines.
 fn show(mut stream: impl Write, is_terminal: bool, text: &str) -> Result<()> {
-    let escaped =
-        is_terminal.then(|| text.split('\n').map(|line| printable(line.to_owned())).collect::<Vec<_>>().join("\n"));
+    let escaped = is_terminal.then(|| printable_lines(text));
     stream.write_all(escaped.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stream.flush()).map_err(|error| {
         let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Io };
         Error::new(kind, format_args!("cannot write the results: {error}"))
     })
-}
-
-/// Spells control characters as JSON does.
-fn printable(text: String) -> String {
-    if !text.contains(char::is_control) {
-        return text;
-    }
-    let mut shown = String::new();
-    for character in text.chars() {
-        match character {
-            '\n' | '\r' | '\t' => shown.extend(character.escape_default()),
-            _ if character.is_control() => _ = write!(shown, "\\u{:04x}", u32::from(character)),
-            _ => shown.push(character),
-        }
-    }
-    shown
 }
 
 fn op(retracts: bool) -> &'static str {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use leat_core::text::printable;
 use leat_core::{Batch, Result, Sink};
 
-use super::{Console, Lines, op, printable};
+use super::{Console, Lines, op};
 use crate::format::{Encoder, changes, readable_writer, write_joined};
 use crate::options::{Checked, Options};
 
@@ -35,7 +36,7 @@ impl Encoder for Print {
         for (row, retracts) in changes(batch) {
             let mut line = self.prefix.clone() + op(retracts);
             write_joined(&mut line, ["[", ", ", "]"], &columns, |line, column| column(line, row));
-            out.push_str(&printable(line));
+            out.push_str(&printable(&line));
             out.push('\n');
         }
         Ok(())

@@ -3,11 +3,12 @@
 use std::iter::repeat_n;
 
 use leat_core::arrow::datatypes::Fields;
+use leat_core::text::printable;
 use leat_core::{Append, Batch, EpochEnd, Result, SinkWriter, Staged};
 use parking_lot::Mutex;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Output, printable};
+use super::Output;
 use crate::format::{changes, readable_writer, write_joined};
 
 /// How many rows are held back to be aligned with each other.
@@ -33,7 +34,7 @@ struct Table {
 impl TableWriter {
     pub fn new(fields: &Fields, bounded: bool) -> Self {
         let table = Table {
-            names: fields.iter().map(|field| printable(field.name().clone())).collect(),
+            names: fields.iter().map(|field| printable(field.name()).into_owned()).collect(),
             aligns_right: fields.iter().map(|field| field.data_type().is_numeric()).collect(),
             widths: Vec::new(),
             page: Vec::new(),
@@ -51,7 +52,7 @@ impl SinkWriter for TableWriter {
             for (cells, (row, _)) in rows.iter_mut().zip(changes(&batch)) {
                 let mut cell = String::new();
                 write(&mut cell, row);
-                cells.push(printable(cell));
+                cells.push(printable(&cell).into_owned());
             }
         }
         Ok(Box::new(move || {

@@ -7,6 +7,7 @@ mod calendar;
 mod decimal;
 mod duration;
 mod float;
+mod printable;
 #[cfg(test)]
 mod tests;
 mod timestamp;
@@ -17,25 +18,10 @@ pub use calendar::{parse_date, parse_time, write_date, write_time};
 pub use decimal::{parse_decimal, parse_decimal_exactly, write_decimal};
 pub use duration::parse_duration;
 pub use float::write_float;
+pub use printable::{printable, printable_lines, quoted};
 pub use timestamp::TimestampText;
 
 use crate::Error;
-
-/// The start of `text` in quotes, with control characters escaped, for a message.
-pub fn quoted(text: &str) -> String {
-    const MAX_CHARS: usize = 60;
-    let mut shown = String::from("'");
-    let mut chars = text.chars();
-    for c in chars.by_ref().take(MAX_CHARS) {
-        if c.is_control() {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown.push_str(if chars.next().is_some() { "…'" } else { "'" });
-    shown
-}
 
 #[cold]
 fn refuse(text: &str, cause: impl Display) -> Error {

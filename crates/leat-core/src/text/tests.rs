@@ -138,6 +138,7 @@ fn durations_take_flinks_units() {
 
 #[test]
 fn quoted_text_is_short_and_printable() {
-    assert_eq!(quoted("a\x1b[0m\n"), r"'a\u{1b}[0m\n'");
+    assert_eq!(quoted("a\x1b[0m\n"), r"'a\u001b[0m\n'");
+    assert_eq!(printable_lines("a\tb\r\n\u{9b}\x7f"), "a\\tb\\r\n\\u009b\\u007f");
     assert_eq!(quoted(&"é".repeat(61)), format!("'{}…'", "é".repeat(60)));
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use leat_core::text::printable;
 use leat_core::{Error, ErrorKind, Result};
 use leat_http::Token;
 use reqwest::blocking::{Client, RequestBuilder, Response};
@@ -14,7 +15,6 @@ use url::{Host, Url};
 use crate::api::Problem;
 use crate::settings::{DEFAULT_DATA_DIR, TOKEN_FILE};
 use crate::state::without_password;
-use crate::text::one_line;
 
 pub struct Connection {
     client: Client,
@@ -96,7 +96,7 @@ impl Connection {
             Err(_) => format!("{} answers {status}", without_password(self.server.as_str())),
         };
         let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        Err(Error::new(if is_passing { ErrorKind::Unavailable } else { ErrorKind::Invalid }, one_line(&message)))
+        Err(Error::new(if is_passing { ErrorKind::Unavailable } else { ErrorKind::Invalid }, printable(&message)))
     }
 
     fn fault(&self, error: &reqwest::Error) -> Error {

@@ -7,6 +7,7 @@ mod show;
 use std::path::Path;
 use std::time::Duration;
 
+use leat_core::text::printable;
 use leat_core::{Error, ErrorKind, Result};
 use reqwest::Method;
 
@@ -15,7 +16,6 @@ use crate::job::{Job, Status};
 use crate::state::RunLocation;
 use crate::store::LogPage;
 use crate::template::Template;
-use crate::text::one_line;
 pub use arguments::Arguments;
 use arguments::{Action, Submit, TemplateAction};
 use connection::Connection;
@@ -128,7 +128,7 @@ fn wait(server: &Connection, id: &str) -> Result<()> {
     }
     match job.status {
         Status::Succeeded => Ok(()),
-        status => Err(Error::data(format!("job {id} {status}: {}", one_line(&job.reason.unwrap_or_default())))),
+        status => Err(Error::data(format!("job {id} {status}: {}", printable(&job.reason.unwrap_or_default())))),
     }
 }
 

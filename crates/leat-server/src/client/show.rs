@@ -2,18 +2,18 @@
 
 use std::io::{IsTerminal, Write};
 
+use leat_core::text::{printable, printable_lines};
 use leat_core::{Error, ErrorKind, Result};
 use unicode_width::UnicodeWidthStr;
 
 use crate::job::Job;
 use crate::template::Template;
-use crate::text::{escape, one_line};
 use crate::time::Time;
 
 /// On a terminal, control characters in a job's output are shown and not obeyed.
 pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
-    let text = if out.is_terminal() { &escape(text, &['\n', '\r', '\t']) } else { text };
+    let text = if out.is_terminal() { &printable_lines(text) } else { text };
     out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
         std::io::ErrorKind::BrokenPipe => Error::new(ErrorKind::OutputClosed, error),
         _ => error.into(),
@@ -79,7 +79,7 @@ fn took(start: Time, end: Option<Time>) -> String {
 }
 
 fn table<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| one_line(&cell))).collect();
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

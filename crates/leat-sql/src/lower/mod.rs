@@ -25,7 +25,7 @@ use sqlparser::tokenizer::Span;
 
 use crate::algebra::expr::{self, column};
 use crate::algebra::{Algebra, Builtin, Clock, Column, Op, Rel, Window, WindowKind};
-use crate::error::{Locate, one_line, refuse};
+use crate::error::{Locate, refuse};
 use demand::Demands;
 
 /// The most windows that one row is copied to.
@@ -255,7 +255,13 @@ impl Lowering<'_> {
     }
 
     fn add(&mut self, name: String, detail: &str, operator: Operator, inputs: Vec<NodeId>, output: Stream) -> NodeId {
-        self.nodes.push(Node { name: one_line(&name), detail: one_line(detail), operator, inputs, output });
+        self.nodes.push(Node {
+            name: names::one_line(&name),
+            detail: names::one_line(detail),
+            operator,
+            inputs,
+            output,
+        });
         self.nodes.len() - 1
     }
 }

@@ -66,3 +66,12 @@ pub(super) fn finish(mut nodes: Vec<Node>, state_ttl: Option<Duration>) -> Graph
     nodes.into_iter().for_each(|node| _ = graph.add(node));
     graph
 }
+
+/// `text` with its control characters spelled out. Stored names depend on this spelling.
+pub(super) fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { line.extend(character.escape_default()) } else { line.push(character) }
+    }
+    line
+}

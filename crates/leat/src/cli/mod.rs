@@ -1,6 +1,8 @@
 //! The `leat` command, and its flags and subcommands for a job that is written in Rust.
 
 mod arguments;
+#[cfg(feature = "sql")]
+mod help;
 mod report;
 mod run;
 #[cfg(feature = "sql")]
@@ -35,8 +37,11 @@ pub fn main_with<C: clap::Subcommand>(trim: fn(), run: fn(C) -> Result<()>) -> E
     type Own = Arguments<script::Source, script::Target>;
     let own = Own::command();
     let about = own.get_about().cloned().unwrap_or_default();
-    let matches = C::augment_subcommands(own).about(about).get_matches();
-    let result = if matches.subcommand_name().is_some_and(C::has_subcommand) {
+    let leat = help::extend(C::augment_subcommands(own).about(about));
+    let matches = leat.clone().get_matches();
+    let result = if let Some(arguments) = matches.subcommand_matches(help::COMPLETIONS) {
+        Ok(help::print_completions(leat, arguments))
+    } else if matches.subcommand_name().is_some_and(C::has_subcommand) {
         C::from_arg_matches(&matches).map(run)
     } else {
         Own::from_arg_matches(&matches).map(|arguments| dispatch(&script::Scripts, arguments.command, trim))

@@ -1,7 +1,9 @@
 //! From a script on the command line to a job with a name and a state folder.
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args, ValueEnum};
 
@@ -63,14 +65,7 @@ impl Source {
             Some(Format::Json) | None => ResultFormat::Json,
         };
         let job = match &self.script {
-            Some(path) => {
-                let unreadable = |error| Error::invalid(format!("cannot read {}: {error}", path.display()));
-                Job::from_sql(
-                    &std::fs::read_to_string(path).map_err(unreadable)?,
-                    &path.display().to_string(),
-                    results,
-                )?
-            }
+            Some(path) => Job::from_sql(&read_script(path)?, &path.display().to_string(), results)?,
             None => Job::from_sql(self.sql.as_deref().unwrap_or_default(), "-e", results)?,
         };
         // A script without a file is known by what it writes, so that an edit does not make it another job.
@@ -80,6 +75,15 @@ impl Source {
         options.state = (!job.written_tables().is_empty()).then(|| default_state(&options.name).into());
         Ok(Planned { job, options })
     }
+}
+
+fn read_script(path: &Path) -> Result<String> {
+    let (unreadable, mut bytes) =
+        (|cause: &dyn Display| Error::invalid(format!("cannot read {}: {cause}", path.display())), Vec::new());
+    let start = File::open(path).map(|file| file.take(leat_sql::MAX_SCRIPT_BYTES as u64 + 1));
+    start.and_then(|mut start| start.read_to_end(&mut bytes)).map_err(|error| unreadable(&error))?;
+    leat_sql::check_size(bytes.len(), &path.display().to_string())?;
+    String::from_utf8(bytes).map_err(|error| unreadable(&format_args!("it is not UTF-8: {error}")))
 }
 
 impl Target {
