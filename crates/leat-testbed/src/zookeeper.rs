@@ -1,4 +1,4 @@
-//! A ZooKeeper server that stands alone.
+//! ZooKeeper servers, alone or in an ensemble.
 
 use std::fs;
 use std::io::{self, Write};
@@ -19,6 +19,7 @@ pub struct ZooKeeper {
     process: Process,
     port: Port,
     tls_port: Option<Port>,
+    _peer_ports: Vec<Port>,
     folder: TempDir,
 }
 
@@ -30,7 +31,28 @@ impl ZooKeeper {
 
     /// Starts one with further lines of `zoo.cfg`, such as `tickTime=2000`.
     pub fn start_with(settings: &str) -> Self {
-        Self::create(tempfile::tempdir().unwrap(), settings, None)
+        let mut server = Self::create(tempfile::tempdir().unwrap(), settings, None, Vec::new());
+        server.await_ready();
+        server
+    }
+
+    /// Starts three that replicate each other, and waits until they have a leader.
+    pub fn start_ensemble() -> Vec<Self> {
+        let ports = [(); 3].map(|()| [Port::reserve(), Port::reserve()]);
+        let mut settings = "initLimit=60\nsyncLimit=20\nmaxSessionTimeout=60000\n".to_owned();
+        for (id, [quorum, election]) in (1..).zip(&ports) {
+            settings += &format!("server.{id}=127.0.0.1:{}:{}\n", quorum.number, election.number);
+        }
+        let create = |(id, ports): (u8, [Port; 2])| {
+            let folder = tempfile::tempdir().unwrap();
+            fs::create_dir(folder.path().join("data")).unwrap();
+            fs::write(folder.path().join("data/myid"), id.to_string()).unwrap();
+            Self::create(folder, &settings, None, ports.into())
+        };
+        // None is ready until another runs.
+        let mut servers: Vec<_> = (1..).zip(ports).map(create).collect();
+        servers.iter_mut().for_each(Self::await_ready);
+        servers
     }
 
     /// Starts one whose [`port`](Server::port) takes only TLS connections, from clients with a certificate.
@@ -45,13 +67,12 @@ impl ZooKeeper {
             ssl.keyStore.location=identity.pem\nssl.trustStore.location=authority.pem",
             port.number
         );
-        let mut server = Self::create(folder, &settings, Some(port));
-        let port = server.port();
-        server.process.await_ready(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let mut server = Self::create(folder, &settings, Some(port), Vec::new());
+        server.await_ready();
         server
     }
 
-    fn create(folder: TempDir, settings: &str, tls_port: Option<Port>) -> Self {
+    fn create(folder: TempDir, settings: &str, tls_port: Option<Port>, peer_ports: Vec<Port>) -> Self {
         let port = Port::reserve();
         let settings = format!(
             "clientPort={}\nclientPortAddress=127.0.0.1\ndataDir=./data\ntickTime=500\nmaxClientCnxns=0
@@ -59,7 +80,18 @@ impl ZooKeeper {
             port.number
         );
         fs::write(folder.path().join("zoo.cfg"), settings).unwrap();
-        Self { process: launch(folder.path(), port.number), port, tls_port, folder }
+        Self { process: launch(folder.path()), port, tls_port, _peer_ports: peer_ports, folder }
+    }
+
+    fn await_ready(&mut self) {
+        let (plain, public) = (self.port.number, self.port());
+        let serves = || report(plain).is_ok_and(|report| report.contains("Mode: "));
+        self.process.await_ready(|| serves() && TcpStream::connect(("127.0.0.1", public)).is_ok());
+    }
+
+    /// Whether it leads its ensemble.
+    pub fn is_leader(&self) -> bool {
+        report(self.port.number).is_ok_and(|report| report.contains("Mode: leader"))
     }
 
     /// The URL of the job `/leat` there.
@@ -83,24 +115,23 @@ impl Server for ZooKeeper {
 
     fn restart(&mut self) {
         self.kill();
-        self.process = launch(self.folder.path(), self.port.number);
+        self.process = launch(self.folder.path());
+        self.await_ready();
     }
 }
 
-fn launch(folder: &Path, port: u16) -> Process {
+fn launch(folder: &Path) -> Process {
     let debian = || DEBIAN_JARS.map(|jar| format!("/usr/share/java/{jar}.jar")).join(":").into();
     let classpath = std::env::var_os("LEAT_TEST_ZOOKEEPER_CLASSPATH").unwrap_or_else(debian);
-    let mut process = Process::start(Path::new("java"), folder, |command| {
+    Process::start(Path::new("java"), folder, |command| {
         command.env("CLASSPATH", classpath).arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
         command.args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
         command.args([
             "-Dzookeeper.jmx.log4j.disable=true",
-            "org.apache.zookeeper.server.ZooKeeperServerMain",
-            "zoo.cfg",
+            "org.apache.zookeeper.server.quorum.QuorumPeerMain",
+            "./zoo.cfg",
         ])
-    });
-    process.await_ready(|| report(port).is_ok_and(|report| report.contains("Mode: standalone")));
-    process
+    })
 }
 
 fn report(port: u16) -> io::Result<String> {

@@ -1,6 +1,6 @@
 //! Reads and swaps.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use leat_core::{Error, Result};
 use uuid::Uuid;
@@ -18,20 +18,26 @@ const STEP_OVERHEAD_BYTES: usize = 256;
 
 /// Lists the index, with the values that earlier listings showed to be new, until it has all that are listed. The
 /// set of those only grows, so writers cannot keep this going.
+///
+/// After a change of leader, a server may be left with an entry that the others lack. A key with two entries is
+/// always fetched, and what is fetched counts, whatever the index says.
 pub(super) async fn read(client: &Client, prefix: &str, known: &[Record]) -> Result<Vec<Record>> {
     let mut wanted = BTreeSet::new();
     loop {
-        let (listed, fetched) = snapshot(client, prefix, &wanted).await?;
-        let at_hand = |key: &str, version| find(&fetched, key, version).or_else(|| find(known, key, version));
-        let records: Option<Vec<_>> = listed.iter().map(|(key, version)| at_hand(key, *version)).collect();
-        if let Some(records) = records {
-            return Ok(records.into_iter().cloned().collect());
-        }
-        for (key, _) in listed.iter().filter(|(key, version)| at_hand(key, **version).is_none()) {
-            if !wanted.insert(key.clone()) {
-                return Err(Error::corrupt(format!("the record {key} does not match the index")));
+        let (listed, mut records) = snapshot(client, prefix, &wanted).await?;
+        let (mut unchanged, mut new) = (Vec::new(), Vec::new());
+        for (key, version) in listed.into_iter().filter(|(key, _)| !wanted.contains(key)) {
+            match find(known, &key, version) {
+                Some(record) => unchanged.push(record),
+                None => new.push(key),
             }
         }
+        if new.is_empty() {
+            records.extend(unchanged.into_iter().cloned());
+            records.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+            return Ok(records);
+        }
+        wanted.extend(new);
     }
 }
 
@@ -40,11 +46,11 @@ async fn snapshot(
     client: &Client,
     prefix: &str,
     wanted: &BTreeSet<String>,
-) -> Result<(BTreeMap<String, Version>, Vec<Record>)> {
+) -> Result<(Vec<(String, Version)>, Vec<Record>)> {
     let mut request = client.new_multi_reader();
     wanted.iter().try_for_each(|key| request.add_get_data(&value_node(key))).map_err(fault)?;
     layout::index_parts(prefix).iter().try_for_each(|part| request.add_get_children(part)).map_err(fault)?;
-    let (mut listed, mut fetched, mut keys) = (BTreeMap::new(), Vec::new(), wanted.iter());
+    let (mut listed, mut fetched, mut keys) = (Vec::new(), Vec::new(), wanted.iter());
     for reply in request.commit().await.map_err(fault)? {
         match (reply, keys.next()) {
             (MultiReadResult::Data { data, .. }, Some(key)) => fetched.push(layout::decode(key, &data)?),
@@ -56,7 +62,7 @@ async fn snapshot(
             _ => return Err(Error::io("the server's reply does not fit the request")),
         }
     }
-    listed.retain(|key, _| key.starts_with(prefix));
+    listed.retain(|(key, _)| key.starts_with(prefix));
     Ok((listed, fetched))
 }
 

@@ -86,6 +86,8 @@ fn a_brief_cut_does_not_end_a_membership(site: Site) {
 
 /// The member's link stays cut, so only the server can have kept it alive through an outage longer than its timeout.
 fn a_restart_keeps_records_and_members(mut site: Site) {
+    // The first recovery has a whole new database to flush, which may take longer than the timeout.
+    site.server().restart();
     let timeout = SHORT * 4;
     let ((member, relay), handle) = (site.open_through_relay(timeout), site.open());
     let _membership = eventually(|| member.join("a"));

@@ -1,11 +1,14 @@
 //! What only ZooKeeper does.
 
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::thread;
+
 use leat_coordinator::connect;
 use leat_core::ErrorKind::{Corrupt, Invalid, Unavailable};
-use leat_testbed::{Certificates, Port, Server, ZooKeeper};
-use zookeeper_client::{Client, Error};
+use leat_testbed::{Certificates, Port, Server, ZooKeeper, wait_until};
+use zookeeper_client::{Acls, Client, CreateMode, Error};
 
-use crate::site::{LONG, Worker, commit, fails, noise, open, put, values};
+use crate::site::{LONG, Worker, commit, eventually, fails, noise, open, put, values};
 
 #[test]
 fn a_login_guards_every_node() {
@@ -21,9 +24,7 @@ fn a_login_guards_every_node() {
         assert!(message.contains(&host) && !message.contains("hidden"), "{message}");
     }
 
-    pollster::block_on(async {
-        let runtime = tokio::runtime::Runtime::new().unwrap();
-        let _runtime = runtime.enter();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
         let owner = Client::connector().with_auth("digest", b"user:p@ss").connect(&host).await.unwrap();
         let (guest, mut nodes) = (Client::connect(&host).await.unwrap(), vec!["/job".to_owned()]);
         while let Some(node) = nodes.pop() {
@@ -35,6 +36,23 @@ fn a_login_guards_every_node() {
         owner.set_data("/job/format", b"2", None).await.unwrap();
         fails(connect(&format!("zk://user:p%40ss@{host}/job"), LONG), Corrupt, "format version 2");
     });
+}
+
+#[test]
+fn stray_entries_in_the_index_change_no_read() {
+    let server = ZooKeeper::start();
+    let handle = open(&server.url(), LONG);
+    let old = commit(&handle, &[put("a", None, "1")]);
+    assert_eq!(values(&handle, ""), ["1"]);
+    commit(&handle, &[put("a", old, "2")]);
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let client = Client::connect(&format!("127.0.0.1:{}", server.port())).await.unwrap();
+        for entry in [format!("a@{}", old.unwrap()), "b@7".to_owned()] {
+            let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+            client.create(&format!("/leat/index/1/{entry}"), &[], &options).await.unwrap();
+        }
+    });
+    assert_eq!(values(&handle, ""), ["2"]);
 }
 
 #[test]
@@ -77,4 +95,53 @@ fn a_host_that_is_down_is_passed_over() {
     for _ in 0..4 {
         assert_eq!(connect(&url, LONG).unwrap().read("").unwrap(), []);
     }
+}
+
+/// Each writer counts in `n/total` and in a record of its own, so at any one moment they agree.
+#[test]
+fn an_ensemble_that_loses_its_leader_loses_no_update_and_no_member() {
+    let mut servers = ZooKeeper::start_ensemble();
+    let hosts: Vec<_> = servers.iter().map(|server| format!("127.0.0.1:{}", server.port())).collect();
+    let (url, done) = (format!("zk://{}/job", hosts.join(",")), AtomicBool::new(false));
+    let handle = open(&url, LONG);
+    let _membership = handle.join("a").unwrap();
+    commit(&handle, &["n/0", "n/1", "n/2", "n/total"].map(|key| put(key, None, "0")));
+    let total = || values(&handle, "n/total")[0].parse::<u32>().unwrap();
+
+    let confirmed = AtomicU32::new(0);
+    let write = |writer: usize| {
+        let (handle, mut at_least) = (open(&url, LONG), [0, 0]);
+        while !done.load(SeqCst) {
+            let records = eventually(|| handle.read("n/"));
+            let counts: Vec<u32> = records.iter().map(|record| record.value.parse().unwrap()).collect();
+            assert!(
+                counts[..3].iter().sum::<u32>() == counts[3]
+                    && counts[writer] >= at_least[0]
+                    && counts[3] >= at_least[1]
+            );
+            let next = |n: usize| put(&records[n].key, Some(records[n].version), &(counts[n] + 1).to_string());
+            let swapped =
+                handle.swap(&[next(writer), next(3)]).inspect_err(|error| assert_eq!(error.kind(), Unavailable));
+            let won = u32::from(matches!(swapped, Ok(Some(_))));
+            confirmed.fetch_add(won, SeqCst);
+            at_least = [writer, 3].map(|n| counts[n] + won);
+        }
+    };
+    thread::scope(|scope| {
+        (0..3).for_each(|writer| drop(scope.spawn(move || write(writer))));
+        let failures = scope.spawn(|| {
+            for _ in 0..2 {
+                let leader = servers.iter_mut().find(|server| server.is_leader()).unwrap();
+                leader.kill();
+                let before = total();
+                wait_until("swaps go on", || total() > before + 20);
+                assert_eq!(eventually(|| handle.members()), ["a"]);
+                leader.restart();
+            }
+        });
+        let outcome = failures.join();
+        done.store(true, SeqCst);
+        outcome.unwrap();
+    });
+    wait_until("every confirmed swap is counted", || total() >= confirmed.load(SeqCst));
 }
