@@ -11,7 +11,7 @@ use leat_engine::graph::{Calculate, NodeId, Operator, Stream, TimeColumn};
 
 use super::{Lowering, schema};
 use crate::algebra::expr::{self, column};
-use crate::scalar::type_name;
+use crate::scalar::{Parts, type_name};
 
 /// An expression that is ready to run.
 pub(super) struct Compiled {
@@ -117,13 +117,13 @@ pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
 /// The costly parts that `next` computes for every row, and that are in more than one of `all`.
 /// Within one expression, compiling shares them.
 #[allow(clippy::mutable_key_type, reason = "no expression is changed while it is a key")]
-fn repeated(next: &[Expr], all: &[&Expr]) -> Vec<Expr> {
-    let mut counts = HashMap::<&Expr, usize>::new();
+fn repeated<'a>(next: &'a [Expr], all: &[&'a Expr]) -> Vec<Expr> {
+    let (mut keys, mut counts) = (Parts::default(), HashMap::<_, usize>::new());
     for value in all {
-        let parts: HashSet<_> = expr::nodes(value).filter(|part| is_costly(part)).collect();
+        let parts: HashSet<_> = expr::nodes(value).filter(|part| is_costly(part)).map(|part| keys.of(part)).collect();
         parts.into_iter().for_each(|part| *counts.entry(part).or_default() += 1);
     }
-    let count = |part: &Expr| if is_costly(part) { counts[part] } else { 0 };
+    let mut count = |part: &'a Expr| if is_costly(part) { counts[&keys.of(part)] } else { 0 };
     let mut found = Vec::new();
     let mut parts: Vec<_> = next.iter().rev().collect();
     while let Some(part) = parts.pop() {

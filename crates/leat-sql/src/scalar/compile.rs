@@ -20,10 +20,11 @@ use super::evaluate::{Node, Operation};
 use super::function::{Bound, Function};
 use super::functions::Library;
 use super::implicit::{are_too_wide_to_unite, comparison_type};
+use super::parts::{Part, Parts};
 use super::{cast, sql_text};
 
 pub(super) fn compile(library: &Library, expr: &Expr, input: &DFSchema) -> Result<leat_core::Expr> {
-    let mut compiler = Compiler { library, input, known: HashMap::new() };
+    let mut compiler = Compiler { library, input, parts: Parts::default(), known: HashMap::new() };
     let root = compiler.node(expr)?;
     let root = compiler.convert(root, &compiler.type_of(expr)?)?;
     Ok(Arc::new(Compiled { root, text: sql_text(expr) }))
@@ -49,8 +50,9 @@ impl fmt::Display for Compiled {
 struct Compiler<'a> {
     library: &'a Library,
     input: &'a DFSchema,
+    parts: Parts<'a>,
     /// Equal parts share a node, and so are computed once.
-    known: HashMap<&'a Expr, Arc<Node>>,
+    known: HashMap<Part<'a>, Arc<Node>>,
 }
 
 fn unplanned(error: DataFusionError) -> Error {
@@ -59,12 +61,13 @@ fn unplanned(error: DataFusionError) -> Error {
 
 impl<'a> Compiler<'a> {
     fn node(&mut self, expr: &'a Expr) -> Result<Arc<Node>> {
-        if let Some(node) = self.known.get(expr) {
+        let part = self.parts.of(expr);
+        if let Some(node) = self.known.get(&part) {
             return Ok(node.clone());
         }
         let node = self.build(expr)?;
-        if !expr.is_volatile() {
-            self.known.insert(expr, node.clone());
+        if !part.is_volatile {
+            self.known.insert(part, node.clone());
         }
         Ok(node)
     }

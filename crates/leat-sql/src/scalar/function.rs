@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion_common::{DataFusionError, ScalarValue, internal_err};
 use datafusion_expr::{
-    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use leat_core::{Error, Result};
 
@@ -166,11 +166,14 @@ impl Bound {
 type Binder = dyn Fn(&Call<'_>) -> Result<Bound> + Send + Sync;
 
 /// A binder under a name, which DataFusion can hold in a plan.
+#[derive(Clone)]
 pub(super) struct Function {
     name: String,
     zone: SessionZone,
     signature: Signature,
-    binder: Box<Binder>,
+    binder: Arc<Binder>,
+    /// What DataFusion calls the one call that has this copy. See [`labels`](super::labels).
+    pub label: Option<String>,
 }
 
 impl Function {
@@ -181,7 +184,13 @@ impl Function {
         binder: impl Fn(&Call<'_>) -> Result<Bound> + Send + Sync + 'static,
     ) -> Arc<ScalarUDF> {
         let signature = Signature::user_defined(volatility);
-        Arc::new(Self { name: name.to_owned(), zone: zone.clone(), signature, binder: Box::new(binder) }.into())
+        Arc::new(
+            Self { name: name.to_owned(), zone: zone.clone(), signature, binder: Arc::new(binder), label: None }.into(),
+        )
+    }
+
+    pub fn labelled(&self, label: String) -> Self {
+        Self { label: Some(label), ..self.clone() }
     }
 
     /// Applies the function to compiled arguments.
@@ -204,6 +213,11 @@ pub(super) fn refusal(error: Error) -> DataFusionError {
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> datafusion_common::Result<String> {
+        let spelled = || arguments.iter().map(|argument| argument.schema_name().to_string()).collect::<Vec<_>>();
+        Ok(self.label.clone().unwrap_or_else(|| format!("{}({})", self.name, spelled().join(","))))
     }
 
     fn signature(&self) -> &Signature {

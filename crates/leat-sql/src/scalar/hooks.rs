@@ -11,13 +11,14 @@ use sqlparser::ast::BinaryOperator;
 use super::cast;
 use super::coerce::{check_condition, with_literal_type};
 use super::functions::Library;
+use super::labels::shortened;
 
 #[derive(Debug)]
 pub(super) struct Hooks(pub Arc<Library>);
 
 impl Hooks {
     fn call<T>(&self, name: &str, arguments: Vec<Expr>) -> Result<PlannerResult<T>> {
-        Ok(PlannerResult::Planned(self.0.call(name, arguments.into_iter().map(with_literal_type).collect())))
+        Ok(PlannerResult::Planned(shortened(self.0.call(name, arguments.into_iter().map(with_literal_type).collect()))))
     }
 }
 
@@ -44,7 +45,7 @@ impl ExprPlanner for Hooks {
             func = cast::function(target.field.data_type(), name == "$try_cast", &self.0.zone);
             args.pop();
         }
-        Ok(PlannerResult::Planned(func.call(args.into_iter().map(with_literal_type).collect())))
+        Ok(PlannerResult::Planned(shortened(func.call(args.into_iter().map(with_literal_type).collect()))))
     }
 
     fn plan_struct_literal(&self, values: Vec<Expr>, _: bool) -> Result<PlannerResult<Vec<Expr>>> {
