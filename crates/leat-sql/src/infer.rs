@@ -6,7 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion_common::{DataFusionError, Result};
 use sqlparser::ast::{BinaryOperator, Expr, Ident, Spanned, Value, ValueWithSpan};
 use sqlparser::keywords::ALL_KEYWORDS;
@@ -18,6 +18,8 @@ use crate::error::{cause, place, refuse};
 use crate::options::{Environment, Options};
 use crate::scalar::{map_parts, type_name};
 use crate::script::{Property, Statement, TableDefinition};
+
+pub(crate) const FILE_NAMES: &str = "a file's name goes in single quotes";
 
 /// What a script's tables are inferred with, and what that has found.
 pub(crate) struct Inference<'a> {
@@ -67,12 +69,37 @@ impl<'a> Inference<'a> {
         }
     }
 
-    /// Adds the remarks to an error, which they often explain.
+    /// Adds to an error about a column what the script does not show: where its name or type came from.
     pub fn annotate(&self, error: DataFusionError) -> DataFusionError {
-        let (Some((line, column)), [_, ..]) = (place(&error), &self.remarks[..]) else { return error };
+        let cause = cause(&error);
+        let notes: Vec<_> = if cause.starts_with("unknown column") && !cause.contains("did you mean") {
+            self.files.iter().map(|(table, _)| outline(table)).collect()
+        } else {
+            self.remarks
+                .iter()
+                .filter(|remark| remark.contains("STRING") && cause.contains("STRING"))
+                .cloned()
+                .collect()
+        };
+        let (Some((line, column)), [_, ..]) = (place(&error), &notes[..]) else { return error };
         let at = Location::new(line, column);
-        refuse(at.span_to(at), format!("{} ({})", cause(&error), self.remarks.join("; ")))
+        refuse(at.span_to(at), format!("{cause} ({})", notes.join("; ")))
     }
+}
+
+/// A file's first columns, and how to get at any rows that are nested in one.
+fn outline(table: &Table) -> String {
+    const SHOWN: usize = 20;
+    let fields = table.connector.schema.fields();
+    let names: Vec<_> = fields.iter().take(SHOWN).map(|field| identifier(field.name())).collect();
+    let holds_rows =
+        |field: &&FieldRef| matches!(field.data_type(), DataType::List(item) if item.data_type().is_nested());
+    let nested = fields
+        .iter()
+        .find(holds_rows)
+        .map(|field| format!("; UNNEST({0}) gives the rows in {0}", identifier(field.name())));
+    let more = if fields.len() > SHOWN { ", …" } else { "" };
+    format!("{} has {}{more}{}", table.name(), names.join(", "), nested.unwrap_or_default())
 }
 
 /// The path in a table's name, if the script spelled it as a text.

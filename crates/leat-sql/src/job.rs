@@ -18,7 +18,7 @@ use crate::infer::Inference;
 use crate::lower::{Output, lower};
 use crate::script::{self, Insert, Statement, TableDefinition};
 use crate::settings::{Mode, Settings};
-use crate::{Embedding, Plan, PlanOptions, RustStream};
+use crate::{Embedding, PathMask, Plan, PlanOptions, RustStream};
 
 pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
     let statements = script::parse(script)?;
@@ -30,7 +30,13 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
         let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
         let (inferred_tables, remarks) =
             (job.binder.inference.statements.clone(), job.binder.inference.remarks.clone());
+        let read = job.binder.tables_read().map(|(table, _)| table).chain(job.binder.side_inputs());
+        let mut path_mask = PathMask::default();
+        for table in read.chain(job.targets.iter().map(|target| &*target.table)) {
+            path_mask.extend(table.options.path_mask.pairs());
+        }
         Ok(Plan {
+            path_mask,
             graph,
             name: settings.name.clone(),
             written_tables,

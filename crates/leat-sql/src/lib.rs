@@ -13,6 +13,7 @@ mod error;
 mod infer;
 mod job;
 mod lower;
+mod mask;
 mod options;
 mod scalar;
 mod script;
@@ -24,6 +25,7 @@ use leat_engine::graph::Graph;
 
 pub use embed::{Embedding, Kernel, Query, RustFunction, RustStream};
 pub use error::split_error;
+pub use mask::PathMask;
 pub use script::Quotation;
 
 /// What a script is planned with.
@@ -48,6 +50,8 @@ pub struct Plan {
     pub inferred_tables: Vec<String>,
     /// What the user should check about those tables.
     pub remarks: Vec<String>,
+    /// For the messages of its run.
+    pub path_mask: PathMask,
     /// The value of `execution.checkpointing.interval`.
     pub commit_interval: Option<std::time::Duration>,
 }

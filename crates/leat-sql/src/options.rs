@@ -9,6 +9,7 @@ use sqlparser::tokenizer::Span;
 
 use crate::algebra::expr::digest;
 use crate::error::refuse;
+use crate::mask::PathMask;
 use crate::script::Property;
 
 /// An option whose key has one of these is a credential. It is never shown, and changing it does not change the job.
@@ -25,15 +26,21 @@ pub(crate) struct Options {
     written: Vec<Property>,
     /// Each value that was read from the environment, and how the script spelled it.
     hidden: Vec<(String, String)>,
+    /// The same for `path`, whose parts may be ordinary words.
+    pub path_mask: PathMask,
     table: Span,
 }
 
 impl Options {
     pub fn resolve(table: &Ident, properties: &[Property], environment: Environment) -> Result<Self> {
         let (mut values, mut hidden) = (BTreeMap::new(), Vec::new());
-        let mut shown = Vec::new();
+        let (mut shown, mut path_mask) = (Vec::new(), PathMask::default());
         for Property { key, value } in properties {
+            let known = hidden.len();
             let resolved = expand(value, environment, &mut hidden)?;
+            if key.value == "path" {
+                path_mask.extend(hidden.drain(known..).chain([(resolved.clone(), value.value.clone())]));
+            }
             if values.contains_key(&key.value) {
                 return Err(refuse(key.span, format!("the option `{}` is given twice", key.value)));
             }
@@ -46,7 +53,14 @@ impl Options {
         }
         shown.sort();
         hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-        Ok(Self { values, description: shown.join(", "), written: properties.to_vec(), hidden, table: table.span })
+        Ok(Self {
+            values,
+            description: shown.join(", "),
+            written: properties.to_vec(),
+            hidden,
+            path_mask,
+            table: table.span,
+        })
     }
 
     /// Has the connector check the options. A value from the environment is judged, but not quoted.
@@ -69,7 +83,9 @@ impl Options {
     pub fn fault(&self, cause: impl ToString) -> DataFusionError {
         refuse(
             self.table,
-            self.hidden.iter().fold(cause.to_string(), |cause, (value, name)| cause.replace(value, name)),
+            self.hidden
+                .iter()
+                .fold(self.path_mask.apply(&cause.to_string()), |cause, (value, name)| cause.replace(value, name)),
         )
     }
 }

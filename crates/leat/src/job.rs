@@ -1,6 +1,7 @@
 //! A planned job.
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use leat_engine::graph::Graph;
@@ -19,6 +20,8 @@ pub struct Job {
     /// The statements that declare the tables whose columns were inferred.
     inferred_tables: Vec<String>,
     remarks: Vec<String>,
+    /// Takes out of a message what a script's paths read from the environment.
+    mask: Arc<dyn Fn(&str) -> String + Send + Sync>,
     /// Their name is empty unless the job names itself.
     options: RunOptions,
     pub(crate) code: Code,
@@ -41,7 +44,15 @@ impl Job {
             snapshot_interval: Duration::from_secs(60),
             publisher: leat_connectors::publish,
         };
-        Self { graph, written_tables, inferred_tables: Vec::new(), remarks: Vec::new(), options, code: Code::default() }
+        Self {
+            graph,
+            written_tables,
+            inferred_tables: Vec::new(),
+            remarks: Vec::new(),
+            mask: Arc::new(str::to_owned),
+            options,
+            code: Code::default(),
+        }
     }
 
     pub(crate) fn with_code(self, code: Code) -> Self {
@@ -64,7 +75,8 @@ impl Job {
         let environment = |name: &str| std::env::var(name).ok();
         let plan = leat_sql::plan(script, &leat_sql::PlanOptions { origin, results, environment: &environment })?;
         let job = Self::new(plan.name.unwrap_or_default(), plan.graph, plan.written_tables);
-        let job = Self { inferred_tables: plan.inferred_tables, remarks: plan.remarks, ..job };
+        let mask = Arc::new(move |message: &str| plan.path_mask.apply(message));
+        let job = Self { inferred_tables: plan.inferred_tables, remarks: plan.remarks, mask, ..job };
         Ok(job.configure(|options| options.commit_interval = plan.commit_interval.unwrap_or(options.commit_interval)))
     }
 
@@ -138,7 +150,12 @@ impl Job {
         if options.threads == 0 {
             return Err(Error::invalid("a job needs at least one thread"));
         }
-        leat_engine::run(&self.graph, options, control)
+        let masked = |error: Error| Error::new(error.kind(), (self.mask)(&error.to_string()));
+        let mut outcome = leat_engine::run(&self.graph, options, control).map_err(masked)?;
+        for place in outcome.first_rejects.iter_mut().filter_map(|reject| reject.place.as_mut()) {
+            place.split = (self.mask)(&place.split);
+        }
+        Ok(outcome)
     }
 }
 

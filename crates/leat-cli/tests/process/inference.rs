@@ -32,6 +32,8 @@ fn a_csv_column_gets_the_type_that_keeps_all_its_values() {
         ("+4930123", "STRING"),
         ("1e3 9007199254740993", "STRING"),
         ("true FALSE", "BOOLEAN"),
+        ("t f", "BOOLEAN"),
+        ("f", "STRING"),
         ("2026-03-01", "DATE"),
         ("2026-03-01 2026-02-30", "STRING"),
         ("10:00 23:59:59.5", "TIME"),
@@ -156,4 +158,42 @@ fn a_job_cannot_write_where_it_reads() {
     };
     copy("./in/*.csv").code(2).says(&["while it writes there"]);
     copy("in/a.csv").code(0);
+}
+
+#[test]
+fn the_tabs_of_a_database_client_have_no_quotes() {
+    let sandbox = with_file("t.tsv", "id\tname\n1\t\"Big\" Al\n2\tBo\nNULL\tNULL\n");
+    assert_eq!(
+        sandbox.query("SELECT id + 1 AS n, name FROM 't.tsv'").code(0).stdout,
+        "n,name\n2,\"\"\"Big\"\" Al\"\n3,Bo\n,\n"
+    );
+}
+
+#[test]
+fn a_first_attempt_is_told_the_way() {
+    let sandbox = with_file("api.json", "{\n  \"items\": [{\"amount\": 1}, {\"amount\": 2}],\n  \"more\": false\n}");
+    sandbox
+        .query("SELECT SUM(amount) FROM 'api.json'")
+        .code(2)
+        .says(&["'api.json' has items, more; UNNEST(items) gives"]);
+    sandbox.query("SELECT SUM(i.amount) FROM 'api.json', UNNEST(items) AS i").code(0).prints(&["\n3\n"]);
+    for name in ["api.json", "\"api.json\""] {
+        sandbox.query(&format!("SELECT * FROM {name}")).code(2).says(&["a file's name goes in single quotes"]);
+    }
+}
+
+#[test]
+fn a_path_from_the_environment_stays_out_of_messages() {
+    let variables = vec![("ROOT", "hush/".to_owned()), ("PART", "line".to_owned())];
+    let sandbox = with_file("hush/line/a.csv", "n,m\n1,2\nx\n3,4\n").with_variables(variables);
+    let declared = |options: &str| {
+        sandbox.query(&format!("CREATE TABLE t (n INT, m INT) WITH ('connector' = 'filesystem', 'format' = 'csv', {options}); SELECT n FROM t"))
+    };
+    for exit in [
+        sandbox.query("SELECT * FROM '${ROOT}/${PART}/*.csv'").code(2),
+        declared("'path' = '${ROOT}/${PART}'").code(1),
+        declared("'path' = '${ROOT}/${PART}', 'csv.ignore-parse-errors' = 'true'").code(0),
+    ] {
+        assert!(exit.stderr.contains("${ROOT}/${PART}/a.csv, line 3") && !exit.stderr.contains("hush"), "{exit:?}");
+    }
 }

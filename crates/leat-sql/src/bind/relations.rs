@@ -15,7 +15,7 @@ use super::syntax::{flow, outcome, unsupported};
 use super::visit::visit_expressions_mut;
 use super::{Binder, Bound, Named, versions};
 use crate::error::{Locate, invalid, refuse};
-use crate::infer::{file_alias, file_path};
+use crate::infer::{FILE_NAMES, file_alias, file_path};
 use crate::script::NO_CATALOGS;
 
 pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
@@ -126,6 +126,9 @@ impl Resolver<'_, '_> {
                         let name = single_name(name)?;
                         let source = match path {
                             Some(path) => Named::Table(self.binder.file_table(path, with_hints, name.span)?),
+                            None if name.value.contains('.') && self.binder.named(name).is_err() => {
+                                return Err(invalid(format!("unknown table `{}`; {FILE_NAMES}", name.value)));
+                            }
                             None => self.binder.named(name)?.clone(),
                         };
                         let own =
@@ -207,5 +210,5 @@ pub(super) fn named(name: Ident) -> TableAlias {
 
 fn single_name(name: &ObjectName) -> Result<&Ident> {
     let only = if let [only] = name.0.as_slice() { only.as_ident() } else { None };
-    only.ok_or_else(|| refuse(name.span(), NO_CATALOGS))
+    only.ok_or_else(|| refuse(name.span(), format!("{NO_CATALOGS}; {FILE_NAMES}")))
 }

@@ -91,7 +91,9 @@ impl FileSource {
         if empty.is_empty() || self.table.options["format"].eq_ignore_ascii_case("csv") {
             return Vec::new();
         }
-        let sample = self.table.infer("UTC".into(), &[]).map(|inferred| inferred.fields).unwrap_or_default();
+        let mut table = self.table.clone();
+        table.options.insert("scan.sample-size".to_owned(), "1MiB".to_owned());
+        let sample = table.infer("UTC".into(), &[]).map(|inferred| inferred.fields).unwrap_or_default();
         empty.retain(|name| !sample.iter().any(|field| field.name() == name));
         let unread = || {
             sample.iter().map(|field| field.name().as_str()).filter(|name| self.table.schema.index_of(name).is_err())

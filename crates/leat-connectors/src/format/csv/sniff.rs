@@ -41,7 +41,15 @@ impl Csv {
                 findings.set("csv.disable-quote-character", "true");
             }
         }
-        let grid = csv.choose_grid(head, is_all)?;
+        let mut grid = csv.choose_grid(head, is_all)?;
+        // Most programs that write tabs put no quotes around a value, whatever it holds.
+        if grid.dialect.delimiter == b'\t' && grid.records.iter().any(|(_, cells)| cells.is_empty()) {
+            let bare = Grid::new(Dialect { quote: None, ..grid.dialect }, head, is_all);
+            if bare.support > grid.support {
+                findings.set("csv.disable-quote-character", "true");
+                grid = bare;
+            }
+        }
         if grid.records.is_empty() {
             return Err(Error::data(if is_all { "it is empty" } else { "its first record is too long" }));
         }

@@ -20,6 +20,8 @@ const SPARE_DIGITS: usize = 3;
 pub struct Tally {
     values: u64,
     booleans: u64,
+    /// The values that are PostgreSQL's `t`, and its `f`.
+    letters: [u64; 2],
     /// Digits with a leading zero or plus.
     codes: u64,
     /// `NaN` and the infinities.
@@ -54,7 +56,7 @@ impl Tally {
     pub fn add(&mut self, text: &str) {
         self.values += 1;
         // Nothing is left to learn about a column of words.
-        if self.texts > 1000 && 2 * self.texts > self.values {
+        if self.texts - self.letters[0] - self.letters[1] > 1000 && 2 * self.texts > self.values {
             self.near_misses += u64::from(2 * self.near_misses > self.texts);
             self.texts += 1;
             return;
@@ -69,6 +71,7 @@ impl Tally {
             self.non_finite += 1;
         } else {
             self.add_text(text);
+            self.letters = [self.letters[0] + u64::from(text == "t"), self.letters[1] + u64::from(text == "f")];
             self.near_misses += u64::from(is_near_miss(trimmed));
         }
     }
@@ -179,7 +182,9 @@ impl Tally {
             let zone = (self.zones > 0).then(|| zone.clone());
             return Some(if self.clocks == 0 { DataType::Date32 } else { DataType::Timestamp(unit, zone) });
         }
-        let others = [(self.booleans, DataType::Boolean), (self.times, DataType::Time64(TimeUnit::Microsecond))];
+        // An `f` alone could stand for anything.
+        let booleans = if self.letters[0] > 0 { self.letters[0] + self.letters[1] } else { self.booleans };
+        let others = [(booleans, DataType::Boolean), (self.times, DataType::Time64(TimeUnit::Microsecond))];
         others.into_iter().find(|(count, _)| is_all(*count)).map(|(_, data_type)| data_type)
     }
 
