@@ -171,12 +171,12 @@ fn the_tabs_of_a_database_client_have_no_quotes() {
 
 #[test]
 fn a_first_attempt_is_told_the_way() {
-    let sandbox = with_file("api.json", "{\n  \"items\": [{\"amount\": 1}, {\"amount\": 2}],\n  \"more\": false\n}");
+    let sandbox = with_file("api.json", "{\n  \"charges\": [{\"amount\": 1}, {\"amount\": 2}],\n  \"more\": false\n}");
     sandbox
         .query("SELECT SUM(amount) FROM 'api.json'")
         .code(2)
-        .says(&["'api.json' has items, more; UNNEST(items) gives"]);
-    sandbox.query("SELECT SUM(i.amount) FROM 'api.json', UNNEST(items) AS i").code(0).prints(&["\n3\n"]);
+        .says(&["'api.json' has charges, more; UNNEST(charges) gives"]);
+    sandbox.query("SELECT SUM(i.amount) FROM 'api.json', UNNEST(charges) AS i").code(0).prints(&["\n3\n"]);
     for name in ["api.json", "\"api.json\""] {
         sandbox.query(&format!("SELECT * FROM {name}")).code(2).says(&["a file's name goes in single quotes"]);
     }

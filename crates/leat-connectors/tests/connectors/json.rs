@@ -177,3 +177,15 @@ fn an_array_that_is_cut_off_is_an_error_unless_it_is_followed() {
     let read = Folder::new("json", &[("n", INT)]).put("a", r#"[{"n":1},7,null,{"n":2}]"#).read();
     assert_eq!((read.rows().len(), read.rejects.len()), (2, 2));
 }
+
+#[test]
+fn a_wide_table_of_short_records_is_decoded_in_small_blocks() {
+    let names: Vec<_> = (0..1000).map(|n| format!("k{n}")).collect();
+    let fields: Vec<_> = names.iter().map(|name| (name.as_str(), DataType::Boolean)).collect();
+    let array = format!("[{}{{}}]", "{},".repeat(4999));
+    for (name, bytes) in [("a", "{}\n".repeat(5000).into_bytes()), ("a.gz", crate::streams::gzip(array))] {
+        let lens: Vec<_> =
+            Folder::new("json", &fields).put(name, bytes).read().batches.iter().map(|batch| batch.len()).collect();
+        assert_eq!(lens, [4195, 805]);
+    }
+}

@@ -81,6 +81,7 @@ fn a_followed_file_is_read_as_it_grows_byte_by_byte() {
             }
         }
         assert_eq!(read.rows(), ["1", "22", "333"], "{name}");
+        assert_eq!(reader.progress(), bytes.len() as u64, "{name}");
     }
 }
 

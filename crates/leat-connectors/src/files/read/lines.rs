@@ -52,18 +52,18 @@ impl Lines {
     /// The end of the block from `start` on, with its bytes if they had to be read to find it.
     fn find_end(&self, file: &OpenFile, start: u64) -> Result<Option<(u64, Option<Vec<u8>>)>> {
         let (decoder, size, target) = (&self.text.decoder, file.input.stat.size, start + CHUNK_BYTES);
-        if target >= size && !file.follows {
+        let is_sized_by_bytes = self.text.max_records.is_none();
+        if is_sized_by_bytes && target >= size && !file.follows {
             return Ok(Some((size, None)));
         }
-        if target < size && decoder.ends_at_every_newline() {
+        if is_sized_by_bytes && target < size && decoder.ends_at_every_newline() {
             let rest_of_line =
                 |bytes: &[u8], is_all: bool| Ok(decoder.first_record_len(bytes).or(is_all.then_some(bytes.len())));
             if let Some((len, _)) = search(file, &self.numbers, target, PROBE_BYTES, rest_of_line)? {
                 return Ok(Some((target + len as u64, None)));
             }
         }
-        let records =
-            |bytes: &[u8], is_all| Ok(if is_all { Some(bytes.len()) } else { decoder.whole_records_len(bytes) });
+        let records = |bytes: &[u8], is_all| Ok(self.text.block_len(bytes, is_all));
         Ok(search(file, &self.numbers, start, CHUNK_BYTES, records)?.map(|(len, mut bytes)| {
             bytes.truncate(len);
             (start + len as u64, Some(bytes))

@@ -60,7 +60,8 @@ impl FileSource {
         let stored = files.partitioning.stored_fields(table);
         let (layout, wanted) = Layout::new(table, files.partitioning, columns)?;
         let is_changelog = files.format.is_changelog();
-        let text = |decoder| Contents::Lines(Text { decoder, format: files.format.name, encoding: files.encoding });
+        let (format, encoding, max_records) = (files.format.name, files.encoding, text::max_records(&wanted));
+        let text = |decoder| Contents::Lines(Text { decoder, format, encoding, max_records });
         let contents = match files.format.syntax {
             Syntax::Json(json) => text(json.decoder(wanted)),
             Syntax::Debezium(debezium) => text(debezium.decoder(wanted)),

@@ -84,7 +84,7 @@ impl Sampler {
         keeps_bad_rows: bool,
         mut take: impl FnMut(&Rows, &dyn Records) -> Result<()>,
     ) -> Result<()> {
-        let (text, mut left) = (Text { decoder, format, encoding: self.encoding }, self.max_bytes);
+        let (text, mut left) = (Text { decoder, format, encoding: self.encoding, max_records: None }, self.max_bytes);
         for (index, path) in self.paths().chain(self.files.is_empty().then_some(STDIN_NAME)).enumerate() {
             let mut blocks = Blocks::new(path.into(), self.open(index).context(|| path)?, text.clone());
             while let Some(block) = blocks.next().context(|| path)? {

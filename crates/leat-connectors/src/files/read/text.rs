@@ -1,10 +1,12 @@
 //! What all readers of text share: how a file opens, and how a block of records becomes batches.
 
+use std::iter::successors;
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use leat_core::arrow::array::ArrayRef;
 use leat_core::arrow::buffer::Buffer;
+use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::{BATCH_ROWS, Batch, Decoded, Error, Origins, Reject, Result};
 
 use super::numbering::{BlockRecords, FirstLine};
@@ -14,6 +16,9 @@ pub const CHUNK_BYTES: u64 = 1 << 20;
 /// The first read of a search for something that should be near.
 pub const PROBE_BYTES: u64 = 4096;
 pub const MAX_RECORD_BYTES: u64 = 128 << 20;
+/// A record of a few bytes can stand for a NULL in each column, so the blocks of a wider table are bounded by values too.
+const MAX_NARROW_COLUMNS: usize = 64;
+const MAX_BLOCK_VALUES: usize = 4 << 20;
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// How the text of one file is decoded.
@@ -24,9 +29,29 @@ pub struct Text {
     pub format: &'static str,
     /// Absent for UTF-8.
     pub encoding: Option<&'static Encoding>,
+    /// How many records a block can have, if its size is not bound enough.
+    pub max_records: Option<usize>,
+}
+
+/// See [`Text::max_records`].
+pub fn max_records(decoded: &Fields) -> Option<usize> {
+    fn width(fields: &Fields) -> usize {
+        fields
+            .iter()
+            .map(|field| if let DataType::Struct(fields) = field.data_type() { width(fields) } else { 1 })
+            .sum()
+    }
+    Some(width(decoded)).filter(|&width| width > MAX_NARROW_COLUMNS).map(|width| MAX_BLOCK_VALUES.div_ceil(width))
 }
 
 impl Text {
+    /// The length of the block at the start of `bytes`; `None` if that takes more bytes and there may be more.
+    pub fn block_len(&self, bytes: &[u8], is_all: bool) -> Option<usize> {
+        let mut ends = successors(Some(0), |&end| Some(end + self.decoder.first_record_len(&bytes[end..])?));
+        let capped = self.max_records.and_then(|records| ends.nth(records));
+        capped.or_else(|| if is_all { Some(bytes.len()) } else { self.decoder.whole_records_len(bytes) })
+    }
+
     /// Adapts to the start of a file, and gives the length of its byte-order mark, titles and header.
     /// `None` if that takes more bytes and there may be more.
     pub fn open(&mut self, bytes: &[u8], is_all: bool) -> Result<Option<usize>> {
@@ -87,7 +112,7 @@ pub struct Block {
 impl Block {
     /// The rows, whose faults are now rejects, and what says where they are.
     pub fn rows(self) -> Result<(Rows, Vec<Reject>, BlockRecords)> {
-        let Self { path, bytes, text: Text { decoder, format, encoding }, first_line, is_last } = self;
+        let Self { path, bytes, text: Text { decoder, format, encoding, .. }, first_line, is_last } = self;
         if is_last {
             decoder.check_end(&bytes)?;
         }

@@ -58,9 +58,10 @@ impl Blocks {
         Prefix { len: self.taken, checksum: self.hasher.digest() }
     }
 
-    /// See [`Unpacked::consumed`].
-    pub fn consumed(&self) -> u64 {
-        self.unpacked.consumed()
+    /// How many of the file's own `size` bytes the blocks so far stand for. It is all only if no text is left.
+    pub fn progress(&self, size: u64) -> u64 {
+        let is_drained = self.pending.is_empty() && (self.unpacked.has_ended() || self.unpacked.is_waiting());
+        self.unpacked.consumed().min(size - u64::from(!is_drained))
     }
 
     /// Fails if the text has not reached the end of what was read earlier.
@@ -73,11 +74,10 @@ impl Blocks {
         if !self.open()? || !self.resume()? {
             return Ok(None);
         }
-        let records = |text: &mut Text, bytes: &[u8], is_all| {
-            Ok(if is_all { Some(bytes.len()) } else { text.decoder.whole_records_len(bytes) })
-        };
+        let records = |text: &mut Text, bytes: &[u8], is_all| Ok(text.block_len(bytes, is_all));
         let Some(len) = self.search(CHUNK_BYTES, records)? else { return Ok(None) };
-        let (first_line, is_last) = (FirstLine::Known(self.line), self.unpacked.has_ended());
+        let (first_line, is_last) =
+            (FirstLine::Known(self.line), self.unpacked.has_ended() && len == self.pending.len());
         let bytes = Buffer::from_vec(self.take(len));
         Ok(Some(Block { path: self.path.clone(), bytes, text: self.text.clone(), first_line, is_last }))
     }

@@ -91,13 +91,13 @@ impl Streamed {
             (self.has_unread, self.quiet_at) = (false, Some(stat));
             return Ok(None);
         };
-        self.has_unread = !block.is_last;
         self.position = Position {
             read: blocks.prefix(),
-            progress: if block.is_last { stat.size } else { blocks.consumed().min(stat.size - 1) },
+            progress: if block.is_last { stat.size } else { blocks.progress(stat.size) },
             finished: block.is_last.then(|| version(&stat)),
         };
-        if self.has_unread {
+        self.has_unread = self.position.progress < stat.size;
+        if !block.is_last {
             self.open = Some((blocks, stat.clone()));
         }
         Ok(Some(Box::new(Claim { block, layout: self.layout.clone(), stat })))

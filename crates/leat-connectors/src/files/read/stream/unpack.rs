@@ -41,6 +41,7 @@ pub struct Unpacked {
     consumed: Arc<AtomicU64>,
     /// Whether compressed data may be cut off because it is still being written.
     may_be_partial: bool,
+    is_waiting: bool,
     has_ended: bool,
 }
 
@@ -87,12 +88,17 @@ impl Unpacked {
             Some(encoding) => Box::new(Recoded::new(bytes, encoding)),
             None => bytes,
         };
-        Self { text, consumed: Arc::default(), may_be_partial: false, has_ended: false }
+        Self { text, consumed: Arc::default(), may_be_partial: false, is_waiting: false, has_ended: false }
     }
 
     /// How many of the file's own bytes have been read.
     pub fn consumed(&self) -> u64 {
         self.consumed.load(Relaxed)
+    }
+
+    /// Whether it has ever had nothing more for now, though its data was not cut off.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting
     }
 
     pub fn has_ended(&self) -> bool {
@@ -109,7 +115,7 @@ impl Unpacked {
             Ok(read) => self.has_ended = (read as u64) < wanted,
             Err(Ok(error)) => return Err(error),
             Err(Err(error)) => match error.kind() {
-                ErrorKind::WouldBlock => {}
+                ErrorKind::WouldBlock => self.is_waiting = true,
                 ErrorKind::UnexpectedEof if self.may_be_partial => {}
                 ErrorKind::UnexpectedEof => return Err(Error::data("it is cut off: its compressed data does not end")),
                 _ => return Err(Error::data(format!("it cannot be unpacked: {error}"))),
