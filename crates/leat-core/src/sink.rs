@@ -19,12 +19,12 @@ pub trait Sink: Send + Sync {
         false
     }
 
-    /// Starts writing. All that earlier workers committed is published by now, and they can commit
-    /// nothing more, so whatever else they staged may be deleted. What later workers staged must
-    /// stay: this one may have been frozen, and superseded meanwhile.
+    /// Starts writing, beside any other workers of the run. Earlier logs that are not
+    /// [spared](SinkContext::spared) have published all that they will ever commit, so whatever else they staged
+    /// may be deleted. What later logs staged must stay: this worker may have been frozen meanwhile.
     fn open(&self, context: &SinkContext) -> Result<Box<dyn SinkWriter>>;
 
-    /// Deletes what this worker staged and will never commit. All that it committed is published.
+    /// Deletes what a log, and the earlier ones that are not spared, staged and will never commit.
     fn discard(&self, _context: &SinkContext) -> Result<()> {
         Ok(())
     }
@@ -51,6 +51,8 @@ pub struct SinkContext {
     pub log: String,
     /// Tells this sink from the job's others, which may write to the same place.
     pub sink: usize,
+    /// The other logs that are open, or have output to publish. What they have staged must stay.
+    pub spared: Vec<String>,
 }
 
 /// Adds rows that are already encoded to the open epoch.

@@ -10,13 +10,17 @@ use crate::worker::Layout;
 
 /// Describes each stage: its operators, their output, and the state that it keeps.
 pub fn explain(graph: &Graph) -> Result<String> {
-    let layout = Layout::new(graph, graph.keyed_tasks())?;
+    let layout = Layout::new(graph, graph.keyed_tasks(), &Default::default())?;
     let stage_of = |node: NodeId| layout.stages.iter().position(|stage| stage.head == node);
     let is_bounded = graph.is_bounded();
     let mut lines = Vec::new();
     for (number, stage) in layout.stages.iter().enumerate() {
         let (head, tasks) = (&graph.nodes()[stage.head], stage.tasks.len());
-        lines.push(format!("stage {}, {tasks} {}", number + 1, if tasks == 1 { "task" } else { "tasks" }));
+        lines.push(match tasks {
+            _ if stage.senders.is_empty() => format!("stage {}, reading", number + 1),
+            1 => format!("stage {}, 1 task", number + 1),
+            _ => format!("stage {}, {tasks} tasks", number + 1),
+        });
         lines.push(format!("  {}", head.detail));
         lines.push(match (&head.operator, state_grows(graph, stage.head), is_bounded) {
             (Operator::Read(_), ..) => format!("    positions: {}", head.name),

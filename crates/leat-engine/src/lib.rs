@@ -10,12 +10,13 @@ mod runs;
 mod worker;
 
 pub use explain::explain;
-pub use leat_protocol::{Request, RunStatus};
-pub use leat_state::log::Store;
+pub use leat_coordinator::DEFAULT_SESSION_TIMEOUT;
+pub use leat_protocol::{Request, RunStatus, Totals};
+pub use leat_state::log::{Requests, Store};
 pub use operators::{Clock, KeyedStore, Scope, StateId, Timer};
 pub use runs::{
-    Admin, Control, Ending, Notice, Outcome, Publisher, Restored, RunOptions, RunSummary, State, Status, TaskStatus,
-    Upgrade, run,
+    Admin, Control, Counters, Ending, Notice, Outcome, Publisher, Restored, RunOptions, RunSummary, State, Status,
+    TaskStatus, Upgrade, run,
 };
-pub use runs::{Errand, Pairs, Reply, StateRead, Visit};
-pub use worker::{Activity, Totals};
+pub use runs::{Answer, Elsewhere, Errand, Pairs, Reply, StateRead, Visit};
+pub use worker::Activity;

@@ -17,9 +17,8 @@ use crate::failure::{cause, if_found, passing};
 use crate::patience::Failures;
 use crate::{Object, Store, runtime};
 
-/// How many files are read ahead of their turn, and how large those may be.
+/// How many files are read ahead of their turn.
 const FILES_AHEAD: usize = 16;
-const MAX_BYTES_AHEAD: u64 = 2 << 20;
 const LOCAL_PIECE_BYTES: usize = 256 << 10;
 
 /// Bytes that are on their way. Clones share them, and dropping the last one ends the transfer.
@@ -47,18 +46,33 @@ impl Download {
 impl Store {
     /// A whole file; `None` if it does not exist.
     pub fn read(&self, file: &str) -> Result<Option<Bytes>> {
-        self.request("read", file, async |path| if_found(self.get(path, GetOptions::new(), u64::MAX).await))
+        self.request("read", file, async |path| if_found(self.get(path, GetOptions::new()).await))
     }
 
-    /// As [`read`](Self::read) for each file in turn, without a round trip's wait for each small one.
-    pub fn read_each(&self, files: Vec<String>) -> impl Iterator<Item = Result<Option<Bytes>>> {
+    /// As much of a range as a file has; `None` if it does not exist.
+    pub fn read_range(&self, file: &str, range: Range<u64>) -> Result<Option<Bytes>> {
+        self.request("read", file, async |path| {
+            match if_found(self.get(path, GetOptions::new().with_range(Some(range.clone()))).await) {
+                // A range that starts at or past the end is refused, in each store's own words.
+                Err(failure) => match self.head(path).await? {
+                    Some(found) if found.size <= range.start => Ok(Some(Bytes::new())),
+                    _ => Err(failure),
+                },
+                found => found,
+            }
+        })
+    }
+
+    /// The first `len` bytes of each file in turn, without a round trip's wait for each.
+    pub fn read_starts(&self, files: Vec<String>, len: u64) -> impl Iterator<Item = Result<Option<Bytes>>> {
         let (mut files, mut ahead) = (files.into_iter(), VecDeque::new());
         std::iter::from_fn(move || {
-            ahead.extend(files.by_ref().take(FILES_AHEAD - ahead.len()).map(|file| (self.read_ahead(&file), file)));
+            ahead
+                .extend(files.by_ref().take(FILES_AHEAD - ahead.len()).map(|file| (self.read_ahead(&file, len), file)));
             let (download, file) = ahead.pop_front()?;
             // Whatever kept it from being read ahead is met again, and reported, by the plain read.
             let early = download.and_then(|download| download.wait().ok());
-            Some(early.map_or_else(|| self.read(&file), |bytes| Ok(Some(bytes))))
+            Some(early.map_or_else(|| self.read_range(&file, 0..len), |bytes| Ok(Some(bytes))))
         })
     }
 
@@ -67,7 +81,7 @@ impl Store {
         let (store, name) = (self.clone(), object.name.clone());
         let options = GetOptions::new().with_range(Some(range)).with_if_match(object.tag.clone());
         Download::start(async move {
-            match if_found(async { store.get(&Path::parse(name)?, options, u64::MAX).await }.await) {
+            match if_found(async { store.get(&Path::parse(name)?, options).await }.await) {
                 Ok(bytes) => bytes.ok_or_else(|| Error::io("it was removed while it was being read")),
                 Err(Failure::Precondition { .. }) => Err(Error::io("it was replaced while it was being read")),
                 Err(failure) => Err(cause(failure)),
@@ -121,19 +135,20 @@ impl Store {
         Ok(Ok(()))
     }
 
-    fn read_ahead(&self, file: &str) -> Option<Download> {
+    fn read_ahead(&self, file: &str, len: u64) -> Option<Download> {
         self.patience.outage?;
         let (store, path) = (self.clone(), Path::parse(file).ok()?);
-        Download::start(async move { store.get(&path, GetOptions::new(), MAX_BYTES_AHEAD).await.map_err(cause) }).ok()
+        self.count("read");
+        Download::start(
+            async move { store.get(&path, GetOptions::new().with_range(Some(0..len))).await.map_err(cause) },
+        )
+        .ok()
     }
 
-    async fn get(&self, path: &Path, options: GetOptions, max_size: u64) -> Result<Bytes, Failure> {
+    async fn get(&self, path: &Path, options: GetOptions) -> Result<Bytes, Failure> {
         let options = &options;
         let attempt = || async move {
             let found = self.patience.timed(0, self.objects.get_opts(path, options.clone())).await?;
-            if found.meta.size > max_size {
-                return Err(Failure::NotSupported { source: "it is too large".into() });
-            }
             self.body(found).await
         };
         self.patience.repeat(attempt).await

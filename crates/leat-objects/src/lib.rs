@@ -12,4 +12,4 @@ mod upload;
 pub use download::Download;
 pub use object_store;
 pub use s3::S3Url;
-pub use store::{Object, Store};
+pub use store::{Object, Requests, Store};

@@ -9,6 +9,7 @@ use leat_core::{Context, Result};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{Error as Failure, ObjectMeta, ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 
 use crate::failure::{cause, if_found};
 use crate::patience::{OUTAGE, Patience};
@@ -25,6 +26,20 @@ pub struct Store {
     pub(crate) patience: Patience,
     /// Its folder, if it is one.
     pub(crate) root: Option<std::path::PathBuf>,
+    requests: Arc<Mutex<Requests>>,
+}
+
+/// How many requests have been made of a store and its clones. Retries are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Requests {
+    /// For a file, or a part of one.
+    pub reads: u64,
+    /// To write a file.
+    pub writes: u64,
+    /// For the files of a folder.
+    pub lists: u64,
+    /// To delete a file.
+    pub deletes: u64,
 }
 
 /// One version of a file in a store.
@@ -49,7 +64,7 @@ impl From<ObjectMeta> for Object {
 impl Store {
     /// Any object store that can create a file only if it is new. Messages call it `name`.
     pub fn new(objects: Arc<dyn ObjectStore>, name: &str) -> Self {
-        Self { objects, name: name.into(), patience: Patience::new(Some(OUTAGE)), root: None }
+        Self { objects, name: name.into(), patience: Patience::new(Some(OUTAGE)), root: None, requests: Arc::default() }
     }
 
     /// The store in a folder that exists.
@@ -57,7 +72,13 @@ impl Store {
         let name = folder.display().to_string();
         let files = LocalFileSystem::new_with_prefix(folder).map_err(cause).context(|| &name)?;
         let objects = Arc::new(files.with_fsync(true).with_automatic_cleanup(true));
-        Ok(Self { objects, name: name.into(), patience: Patience::new(None), root: Some(folder.to_owned()) })
+        Ok(Self {
+            objects,
+            name: name.into(),
+            patience: Patience::new(None),
+            root: Some(folder.to_owned()),
+            requests: Arc::default(),
+        })
     }
 
     /// Sets how long an outage may last before a request fails. The default is 75 seconds.
@@ -69,6 +90,21 @@ impl Store {
     /// The object store underneath.
     pub fn objects(&self) -> &Arc<dyn ObjectStore> {
         &self.objects
+    }
+
+    /// How many requests it has made.
+    pub fn requests(&self) -> Requests {
+        *self.requests.lock()
+    }
+
+    pub(crate) fn count(&self, verb: &str) {
+        let requests = &mut *self.requests.lock();
+        *match verb {
+            "write" => &mut requests.writes,
+            "list" => &mut requests.lists,
+            "delete" => &mut requests.deletes,
+            _ => &mut requests.reads,
+        } += 1;
     }
 
     /// A file's full name, for messages.
@@ -122,6 +158,7 @@ impl Store {
         file: &str,
         work: impl AsyncFnOnce(&Path) -> Result<T, Failure>,
     ) -> Result<T> {
+        self.count(verb);
         let _entered = self.patience.outage.map(|_| runtime::handle()).transpose()?.map(|handle| handle.enter());
         let result = runtime::block_on(async { work(&Path::parse(file)?).await });
         result.map_err(cause).context(|| format!("cannot {verb} {}", self.describe(file)))

@@ -52,6 +52,8 @@ pub enum Refusal {
     NeedsUpgrade,
     /// The upgrade would lose the state with these names.
     WouldLose(Vec<String>),
+    /// Rows are on their way to the state with this name, in columns that the upgrade changes.
+    MailInFlight(String),
 }
 
 /// Decides by the table in the manual's page on runs.
@@ -112,6 +114,11 @@ impl Display for Refusal {
                     "the job changed since this run began; --upgrade keeps its positions and state, and {START_OVER}"
                 )
             }
+            Self::MailInFlight(state) => write!(
+                f,
+                "rows are still on their way to {state}, and the upgrade changes their columns; \
+                 suspend the run, and run the earlier job once with --catch-up first"
+            ),
             Self::WouldLose(states) => {
                 let flags: Vec<_> =
                     states.iter().map(|state| format!("--drop-state '{}'", state.replace('\'', r"'\''"))).collect();

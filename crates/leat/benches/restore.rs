@@ -81,7 +81,7 @@ impl Bench {
         );
         let job = Job::from_sql(&script, "restore", ResultFormat::Json).unwrap();
         let mut options = job.options("restore");
-        options.state = Some(State { folder: folder.path().join("coordinator"), store: Some(store) });
+        options.state = Some(State { store: Some(store), ..folder.path().join("coordinator").into() });
         options.local_dir = Some(folder.path().join("local"));
         options.memory = Some((size as usize / 4).max(4 << 20));
         Self { job, options, files: 0, folder }

@@ -188,7 +188,14 @@ impl Handle {
         let found =
             self.ask(|reply| Errand::Read(StateRead { node: step.to_owned(), key, visit: Box::new(visit), reply }));
         Pending::new(async {
-            found.await?.ok_or_else(|| Error::invalid("the job has stopped, so its state cannot be read"))
+            let answer =
+                found.await?.ok_or_else(|| Error::invalid("the job has stopped, so its state cannot be read"))?;
+            match answer.elsewhere.first() {
+                Some(task) => {
+                    Err(Error::unavailable(format!("that state is at worker {}, and has no copy here", task.worker)))
+                }
+                None => Ok(answer.pairs),
+            }
         })
     }
 

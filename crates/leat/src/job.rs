@@ -42,6 +42,10 @@ impl Job {
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             commit_interval: Duration::from_secs(1),
             snapshot_interval: Duration::from_secs(60),
+            standbys: 1,
+            rack: None,
+            address: None,
+            session_timeout: leat_engine::DEFAULT_SESSION_TIMEOUT,
             publisher: leat_connectors::publish,
         };
         Self {

@@ -56,8 +56,8 @@ pub use job::{Job, admin};
 pub use leat_connectors::ResultFormat;
 pub use leat_core::{Error, ErrorKind, Place, Reject, RejectKind, Result, text};
 pub use leat_engine::{
-    Activity, Admin, Control, Ending, Notice, Outcome, Request, Restored, RunOptions, RunStatus, RunSummary, State,
-    Status, Store, TaskStatus, Totals, Upgrade,
+    Activity, Admin, Control, Counters, Ending, Notice, Outcome, Request, Requests, Restored, RunOptions, RunStatus,
+    RunSummary, State, Status, Store, TaskStatus, Totals, Upgrade,
 };
 pub use leat_objects::object_store;
 pub use pending::Pending;

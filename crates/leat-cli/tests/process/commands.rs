@@ -18,7 +18,7 @@ fn status_as_json_names_the_run_its_workers_and_its_tasks() {
     assert_eq!(status["run"]["status"], "running");
     assert_eq!([&status["rows"]["read"], &status["rows"]["written"]], [&json!({"events": 2}), &json!({"answer": 1})]);
     let tasks = status["tasks"].as_array().unwrap();
-    assert_eq!([&tasks[0]["id"], &tasks[1]["id"]], ["1.0", "2.0"]);
+    assert_eq!([&tasks[0]["id"], &tasks[1]["id"], &tasks[tasks.len() / 2]["id"]], ["1.0", "1.1", "2.0"]);
     assert!(tasks.iter().all(|task| status["workers"] == json!([task["owner"]]) && task["standbys"] == json!([])));
     sandbox.ok("status job.sql").prints(&["is running", "waiting for a watermark past 2024-05-01 00:02:00"]);
 

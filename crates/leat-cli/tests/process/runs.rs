@@ -64,7 +64,7 @@ fn a_changed_job_needs_upgrade_which_keeps_positions_and_state() {
 fn an_upgrade_that_would_lose_state_is_refused_by_name() {
     let sandbox = with_one_row(&updating_job(FOLLOW, SUMS));
     sandbox.ok(CATCH_UP);
-    let state = sandbox.status()["tasks"][1]["operator"].as_str().unwrap().to_owned();
+    let state = sandbox.status()["tasks"].as_array().unwrap().last().unwrap()["operator"].as_str().unwrap().to_owned();
     sandbox.write("job.sql", updating_job(FOLLOW, &SUMS.replace("SUM", "MAX")));
     sandbox.leat("run job.sql --catch-up --upgrade").code(2).says(&["would lose", &state, "--new-run"]);
     sandbox.write("job.sql", updating_job(FOLLOW, SUMS));

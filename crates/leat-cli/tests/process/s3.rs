@@ -259,7 +259,7 @@ fn a_job_rides_out_a_restart_of_the_store() {
 fn what_cannot_work_is_refused() {
     let bucket = Bucket::new(&job("", COPY));
     for command in ["run job.sql", "status", "explain job.sql"] {
-        bucket.sandbox.leat(&format!("{command} --state s3://leat/state")).code(2).says(&["shared coordinator"]);
+        bucket.sandbox.leat(&format!("{command} --state s3://leat/state")).code(2).says(&["needs a coordinator"]);
     }
     bucket.put("in/1.json", lines(&[("a", 1, 1)]));
     bucket.put("out", "an object");

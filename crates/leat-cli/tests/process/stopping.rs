@@ -45,7 +45,7 @@ fn sigint_and_sigterm_suspend() {
 fn suspend_marks_a_run_whose_worker_is_gone() {
     let (sandbox, worker) = running();
     worker.end_with(libc::SIGKILL).killed();
-    sandbox.ok("status job.sql").prints(&["is running", "Its worker is gone"]);
+    sandbox.ok("status job.sql").prints(&["is running", "Its workers are gone"]);
     sandbox.ok("suspend job.sql");
     assert_suspended_with_its_window_open(&sandbox);
 }

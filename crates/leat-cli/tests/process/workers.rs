@@ -1,17 +1,23 @@
 //! Several workers on one state folder.
 
 use crate::harness::sql::*;
-use crate::harness::{Process, RUN, Sandbox};
+use crate::harness::{CATCH_UP, Process, RUN, Sandbox};
 use crate::workload::MANY_FILES;
 
-/// Two workers on a job that has one row of input.
-fn owner_and_standby(sandbox: &Sandbox, run: &str) -> [Process; 2] {
+/// Two workers that share a job with one row of input.
+fn pair(sandbox: &Sandbox, run: &str) -> [Process; 2] {
     sandbox.append("in/1.json", lines(&[("a", 1, 10)]));
-    let mut owner = sandbox.start(run);
-    sandbox.await_read(&mut owner, 1);
-    let mut standby = sandbox.start(run);
-    standby.until_it_says("Standing by");
-    [owner, standby]
+    let mut first = sandbox.start(run);
+    sandbox.await_read(&mut first, 1);
+    let mut second = sandbox.start(run);
+    second.until(|| {
+        let status = sandbox.status();
+        let runs_some = |worker: &serde_json::Value| {
+            status["tasks"].as_array().unwrap().iter().any(|task| task["owner"] == *worker)
+        };
+        status["workers"].as_array().unwrap().iter().filter(|worker| runs_some(worker)).count() == 2
+    });
+    [first, second]
 }
 
 #[test]
@@ -25,10 +31,10 @@ fn workers_that_start_together_share_one_run() {
 }
 
 #[test]
-fn a_second_worker_stands_by_and_takes_over() {
+fn a_second_worker_takes_over_the_tasks_of_the_first() {
     for signal in [libc::SIGKILL, libc::SIGTERM] {
         let sandbox = Sandbox::new(&job(FOLLOW, MINUTES));
-        let [first, mut second] = owner_and_standby(&sandbox, RUN);
+        let [first, mut second] = pair(&sandbox, RUN);
         let before = sandbox.status();
 
         first.end_with(signal);
@@ -36,16 +42,29 @@ fn a_second_worker_stands_by_and_takes_over() {
         sandbox.await_rows(&mut second, &["00:00 a 3"]);
         let after = sandbox.status();
         assert_eq!(after["run"]["id"], before["run"]["id"]);
-        assert_ne!(after["tasks"][0]["owner"], before["tasks"][0]["owner"]);
+        assert_eq!(after["workers"], serde_json::json!([before["workers"][1]]));
     }
 }
 
 #[test]
-fn a_standby_stops_with_its_run() {
+fn a_worker_that_only_catches_up_waits_to_have_the_run_to_itself() {
+    let sandbox = Sandbox::new(&job(FOLLOW, COPY));
+    sandbox.append("in/1.json", lines(&[("a", 1, 10)]));
+    let mut first = sandbox.start(RUN);
+    sandbox.await_read(&mut first, 1);
+    let mut second = sandbox.start(CATCH_UP);
+    second.until_it_says("Standing by");
+    first.end_with(libc::SIGKILL).killed();
+    second.wait().code(0).says(&["Caught up"]);
+    assert_eq!(sandbox.rows("out"), ["a 1"]);
+}
+
+#[test]
+fn all_workers_stop_with_their_run() {
     for (request, code, words) in [("suspend", 0, "Suspended"), ("drain", 0, "inished"), ("cancel", 1, "cancelled")] {
         let sandbox = Sandbox::new(&job(FOLLOW, COPY));
-        let [mut first, second] = owner_and_standby(&sandbox, RUN);
-        // Input that came since the standby started is no reason for it to refuse.
+        let [mut first, second] = pair(&sandbox, RUN);
+        // Input that came since the second started is no reason for it to refuse.
         sandbox.append("in/1.json", lines(&[("a", 2, 10)]));
         sandbox.await_read(&mut first, 2);
         sandbox.ok(&format!("{request} job.sql"));
@@ -58,7 +77,7 @@ fn a_standby_stops_with_its_run() {
 #[test]
 fn a_new_run_ends_the_workers_of_the_old_one() {
     let sandbox = Sandbox::new(&overwriting_job(FOLLOW));
-    let [first, second] = owner_and_standby(&sandbox, RUN);
+    let [first, second] = pair(&sandbox, RUN);
     sandbox.ok("run job.sql --new-run --catch-up");
     for worker in [first, second] {
         worker.wait().code(1).says(&[&format!("superseded by run {}", sandbox.run_id())]);
@@ -70,7 +89,7 @@ fn a_new_run_ends_the_workers_of_the_old_one() {
 fn an_upgrade_takes_over_from_the_workers_of_the_old_job() {
     let sandbox = Sandbox::new(&job(FOLLOW, COPY));
     let upgrade = format!("{RUN} --upgrade");
-    let old = owner_and_standby(&sandbox, &upgrade);
+    let old = pair(&sandbox, &upgrade);
     sandbox.write("job.sql", job(FOLLOW, "SELECT k, v * 10 AS v FROM events"));
     let mut new = sandbox.start(&upgrade);
     for worker in old {

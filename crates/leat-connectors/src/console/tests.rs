@@ -14,7 +14,8 @@ fn rows() -> Batch {
 /// The text of each epoch, the last of which finishes the run.
 fn epochs(sink: &dyn Sink, batches: &[Option<Batch>]) -> Vec<String> {
     let id = String::new;
-    let writer = sink.open(&SinkContext { job: id(), location: id(), run: id(), log: id(), sink: 0 }).unwrap();
+    let writer =
+        sink.open(&SinkContext { job: id(), location: id(), run: id(), log: id(), sink: 0, spared: vec![] }).unwrap();
     let texts = batches.iter().enumerate().map(|(epoch, batch)| {
         batch.iter().for_each(|batch| writer.encode(batch.clone()).unwrap()().unwrap());
         let staged = writer.cut(if epoch + 1 == batches.len() { EpochEnd::Finishes } else { EpochEnd::Continues });

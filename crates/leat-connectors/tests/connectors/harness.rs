@@ -127,7 +127,14 @@ impl Folder {
 }
 
 pub fn context(run: &str) -> SinkContext {
-    SinkContext { job: "job".into(), location: "10ca".into(), run: run.into(), log: "01".into(), sink: 0 }
+    SinkContext {
+        job: "job".into(),
+        location: "10ca".into(),
+        run: run.into(),
+        log: "01".into(),
+        sink: 0,
+        spared: vec![],
+    }
 }
 
 pub fn stage(writer: &dyn SinkWriter, batches: &[Batch], end: EpochEnd) -> Option<Vec<u8>> {

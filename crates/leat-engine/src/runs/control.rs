@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use leat_core::Supervisor;
-use leat_protocol::Request;
-use leat_state::log::Transfer;
+use leat_protocol::{Member, Request, View};
+use leat_state::log::{Requests, Transfer};
 use parking_lot::Mutex;
 
-use super::Errand;
+use super::ledger::Ledger;
+use super::{Errand, Status};
 use crate::worker::{Signals, Tally};
 use crate::{Activity, Totals};
 
@@ -18,7 +19,9 @@ use crate::{Activity, Totals};
 pub enum Notice {
     /// It goes on with the run that has this id.
     Resuming(String),
-    /// Another live worker, with this id, has the run. This one takes over if that one dies.
+    /// Its log was sealed, as it is when its session has expired. It drops what it had not committed, and goes on with this run.
+    Rejoining(String),
+    /// Another worker, with this id, has the run, and one of the two must have it to itself. This one takes over when that one stops.
     StandingBy(String),
     /// It has restored state.
     Restored(Restored),
@@ -50,6 +53,23 @@ pub struct Restored {
     pub took: Duration,
 }
 
+/// What a worker has asked of the services that it shares with others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Its compare-and-sets at the coordinator, those that met a conflict included.
+    pub coordinator_writes: u64,
+    /// Its requests to the state location.
+    pub store: Requests,
+}
+
+/// What a worker last knew of its run.
+struct Seen {
+    job: String,
+    worker: String,
+    view: View,
+    counters: Counters,
+}
+
 /// A caller that never takes notices keeps only the last so many.
 const MAX_NOTICES: usize = 1000;
 
@@ -60,6 +80,7 @@ pub struct Control {
     notices: Mutex<Vec<Notice>>,
     transfer: Mutex<Option<Arc<Transfer>>>,
     errands: Mutex<Vec<Errand>>,
+    seen: Mutex<Option<Seen>>,
     is_aborted: AtomicBool,
     pub(super) supervisor: Supervisor,
     pub(super) tally: Arc<Tally>,
@@ -107,6 +128,27 @@ impl Control {
         Activity { restoring: self.transfer.lock().as_ref().map(progress), ..self.tally.activity() }
     }
 
+    /// The id of its run, once it has one.
+    pub fn run_id(&self) -> Option<String> {
+        self.signals.run.lock().clone()
+    }
+
+    /// The worker's id, once it has joined a run. A job that keeps no state has none.
+    pub fn worker_id(&self) -> Option<String> {
+        self.seen.lock().as_ref().map(|seen| seen.worker.clone())
+    }
+
+    /// Its run as the worker last saw it, which takes no request. A job that keeps no state has none.
+    pub fn status(&self) -> Option<Status> {
+        let (job, view) = self.seen.lock().as_ref().map(|seen| (seen.job.clone(), seen.view.clone()))?;
+        Some(Status::of(&job, view.run.as_deref()?, &view, |_| true))
+    }
+
+    /// What the worker has asked of the coordinator and the state location so far.
+    pub fn counters(&self) -> Counters {
+        self.seen.lock().as_ref().map(|seen| seen.counters).unwrap_or_default()
+    }
+
     /// The notices since the last call.
     pub fn take_notices(&self) -> Vec<Notice> {
         let notices = std::mem::take(&mut *self.notices.lock());
@@ -136,6 +178,17 @@ impl Control {
             notices.remove(0);
         }
         notices.push(notice);
+    }
+
+    pub(super) fn show(&self, member: &Member, ledger: &Ledger) {
+        let (view, log) = (member.view().clone(), member.log());
+        if log.head.sealed {
+            self.tally.reset();
+        }
+        self.tally.set_others(view.totals(Some(&log.head.log)));
+        let counters = Counters { coordinator_writes: ledger.swaps.load(Relaxed), store: ledger.location.requests() };
+        *self.seen.lock() =
+            Some(Seen { job: ledger.binding.job.clone(), worker: log.worker.id.clone(), view, counters });
     }
 
     pub(super) fn show_transfer(&self, transfer: Option<Arc<Transfer>>) {

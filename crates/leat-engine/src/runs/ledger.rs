@@ -3,28 +3,39 @@
 //! ```text
 //! binding          the id that the state location holds too
 //! run/current      the current run
-//! run/log/LOG      a log's head, and where the run stood at its last change
+//! run/roster       its tasks
+//! run/log/LOG      a log's head, and all else that its worker tells the others
 //! retired/KEY      a key whose run was superseded
 //! ```
 
-use leat_coordinator::{Change, Coordinator, DEFAULT_SESSION_TIMEOUT, Record, Sqlite, Version, Write};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use leat_coordinator::{self as coordinator, Coordinator, Sqlite};
 use leat_core::{Context, Error, Result};
-use leat_protocol::{Head, Run};
+use leat_protocol::{Change, Key, Record, Version, View, Write};
 use leat_state::log::{Binding, Location, Store};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::snapshots::RestorePoints;
-use super::{State, new_id};
-use crate::Totals;
+use super::{State, format_1, new_id};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+const BINDING: &str = "binding";
 const CURRENT: &str = "run/current";
+const ROSTER: &str = "run/roster";
 
 pub(super) struct Ledger {
     pub coordinator: Box<dyn Coordinator>,
     pub location: Location,
     pub binding: Binding,
+    /// The records as they were last read or written, so that only new versions are parsed.
+    parsed: Mutex<BTreeMap<String, (Version, Record)>>,
+    /// The number of swaps that it has tried.
+    pub swaps: AtomicU64,
 }
 
 /// Every record is JSON in this envelope.
@@ -34,174 +45,158 @@ struct Envelope<T> {
     value: T,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Log {
-    pub head: Head,
-    pub has_rejects: bool,
-    pub standing: Standing,
+fn unreadable(record: &coordinator::Record, cause: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the coordinator's record {} is unreadable: {cause}", record.key))
 }
 
-/// What each of a run's logs takes over from the one before.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Standing {
-    pub progress: Progress,
-    pub commits: u64,
-    pub points: RestorePoints,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Progress {
-    pub totals: Totals,
-    pub tasks: Vec<TaskProgress>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct TaskProgress {
-    pub id: String,
-    pub state: String,
-    pub watermark: i64,
-    pub waiting_for: Option<String>,
-}
-
-/// The run and all logs, as of one moment.
-pub(super) struct View {
-    pub run: Option<Run>,
-    run_version: Option<Version>,
-    /// In the order in which they were opened.
-    pub logs: Vec<(Log, Version)>,
-}
-
-fn decode<T: DeserializeOwned>(record: &Record) -> Result<T> {
-    let unreadable =
-        |cause: String| Error::corrupt(format!("the coordinator's record {} is unreadable: {cause}", record.key));
-    let envelope: Envelope<serde_json::Value> =
-        serde_json::from_str(&record.value).map_err(|error| unreadable(error.to_string()))?;
-    if envelope.format != FORMAT {
-        return Err(unreadable(format!(
-            "it has format version {}, and this leat reads version {FORMAT}",
-            envelope.format
-        )));
-    }
-    serde_json::from_value(envelope.value).map_err(|error| unreadable(error.to_string()))
-}
-
-fn write(key: String, expected: Option<Version>, value: &impl Serialize) -> Result<Change> {
-    Ok(Change {
-        key,
-        expected,
-        write: Write::Put(serde_json::to_string(&Envelope { format: FORMAT, value }).map_err(Error::internal)?),
-    })
-}
-
-impl Log {
-    pub fn write(&self, expected: Option<Version>) -> Result<Change> {
-        write(self.key(), expected, self)
-    }
-
-    pub fn key(&self) -> String {
-        format!("run/log/{}", self.head.log)
+fn format_of(record: &coordinator::Record) -> Result<u32> {
+    let envelope = serde_json::from_str::<Envelope<serde::de::IgnoredAny>>(&record.value);
+    match envelope.map_err(|error| unreadable(record, error))?.format {
+        format @ 1..=FORMAT => Ok(format),
+        other => Err(unreadable(
+            record,
+            format!("it has format version {other}, and this leat reads versions up to {FORMAT}"),
+        )),
     }
 }
 
-impl View {
-    /// The current run's logs.
-    pub fn own_logs(&self) -> impl DoubleEndedIterator<Item = &Log> {
-        self.logs.iter().map(|(log, _)| log).filter(|log| self.run.as_ref().is_some_and(|run| run.id == log.head.run))
-    }
+pub(super) fn decode<T: DeserializeOwned>(record: &coordinator::Record) -> Result<T> {
+    format_of(record)?;
+    serde_json::from_str(&record.value)
+        .map(|envelope: Envelope<T>| envelope.value)
+        .map_err(|error| unreadable(record, error))
+}
 
-    /// Where the current run stands.
-    pub fn standing(&self) -> Standing {
-        self.own_logs().next_back().map(|log| log.standing.clone()).unwrap_or_default()
-    }
+fn put(value: &impl Serialize) -> Result<coordinator::Write> {
+    serde_json::to_string(&Envelope { format: FORMAT, value }).map(coordinator::Write::Put).map_err(Error::internal)
+}
 
-    pub fn write_run(&self, run: &Run) -> Result<Change> {
-        write(CURRENT.to_owned(), self.run_version, run)
+fn name(key: &Key) -> String {
+    match key {
+        Key::Run => CURRENT.to_owned(),
+        Key::Roster => ROSTER.to_owned(),
+        Key::Log(log) => format!("run/log/{log}"),
+        Key::Retired(key) => format!("retired/{key}"),
     }
+}
 
-    /// Seals every open log and replaces the run, so that whoever had it can commit nothing more.
-    pub fn take_over(&self, run: &Run) -> Result<Vec<Change>> {
-        let open = self.logs.iter().filter(|(log, _)| !log.head.sealed);
-        let seals = open.map(|(log, version)| {
-            Log { head: Head { sealed: true, ..log.head.clone() }, ..log.clone() }.write(Some(*version))
-        });
-        let superseded =
-            self.run.as_ref().filter(|old| old.id != run.id).and_then(|old| Some((old.key.as_ref()?, &old.id)));
-        seals
-            .chain(superseded.map(|(key, id)| write(format!("retired/{key}"), None, id)))
-            .chain([self.write_run(run)])
-            .collect()
-    }
+fn encode(Change { key, expected, write }: &Change) -> Result<coordinator::Change> {
+    let write = match write {
+        Write::Put(Record::Run(run)) => put(&**run)?,
+        Write::Put(Record::Roster(roster)) => put(&**roster)?,
+        Write::Put(Record::Log(log)) => put(&**log)?,
+        Write::Put(Record::Retired { run, .. }) => put(run)?,
+        Write::Delete => coordinator::Write::Delete,
+        Write::Keep => coordinator::Write::Keep,
+    };
+    Ok(coordinator::Change { key: name(key), expected: *expected, write })
 }
 
 impl Ledger {
-    /// Opens a state folder, making it for the job `name` if it is new.
-    pub fn create(state: &State, name: &str) -> Result<Self> {
+    /// Opens a job's state. If it is new, it is made for the job `name`, or is an error if there is none.
+    pub fn open(state: &State, name: Option<&str>, session_timeout: Duration) -> Result<Self> {
         let folder = &state.folder;
-        std::fs::create_dir_all(folder).context(|| format!("cannot make the state folder {}", folder.display()))?;
-        let (location, coordinator) = (
-            Location::new(state.store.clone().map_or_else(|| Store::folder(folder), Ok)?),
-            Box::new(Sqlite::open(folder, DEFAULT_SESSION_TIMEOUT)?),
-        );
+        let unused = |place: String| Error::invalid(format!("no job has run with {place}"));
+        if name.is_none() && state.coordinator.is_none() && !Sqlite::exists(folder) {
+            return Err(unused(format!("the state folder {}", folder.display())));
+        }
+        if name.is_some() && (state.coordinator.is_none() || state.store.is_none()) {
+            std::fs::create_dir_all(folder).context(|| format!("cannot make the state folder {}", folder.display()))?;
+        }
+        let coordinator = match &state.coordinator {
+            Some(url) => coordinator::connect(url, session_timeout)?,
+            None => Box::new(Sqlite::open(folder, session_timeout)?),
+        };
+        let recorded = || coordinator.read(BINDING)?.first().map(decode::<Binding>).transpose();
+        if name.is_none() && state.coordinator.is_some() && recorded()?.is_none() {
+            return Err(unused(coordinator.describe()));
+        }
+        let location = Location::new(state.store.clone().map_or_else(|| Store::folder(folder), Ok)?);
         // The record is made first, so a file without one means that the coordinator was lost.
         if location.binding()?.is_none() {
             if !coordinator.read(CURRENT)?.is_empty() && location.binding()?.is_none() {
                 return Err(location.unbound());
             }
-            let proposed = Binding { id: new_id(), job: name.to_owned() };
-            coordinator.swap(&[write("binding".to_owned(), None, &proposed)?])?;
-            location.bind(&coordinator.read("binding")?.first().map_or(Ok(proposed), decode)?)?;
+            let proposed = Binding { id: new_id(), job: name.unwrap_or("job").to_owned() };
+            coordinator.swap(&[coordinator::Change {
+                key: BINDING.to_owned(),
+                expected: None,
+                write: put(&proposed)?,
+            }])?;
+            location.bind(&recorded()?.unwrap_or(proposed))?;
         }
-        match (location.binding()?, coordinator.read("binding")?.first().map(decode).transpose()?) {
-            (Some(binding), Some(recorded)) if binding == recorded => Ok(Self { coordinator, location, binding }),
-            _ => Err(Error::corrupt(format!(
-                "{} belongs to another coordinator, or its coordinator.db was lost",
-                folder.display()
+        let bound = location.binding()?;
+        // A swap that writes nothing brings this handle's reads up to date.
+        if recorded()?.is_none() {
+            coordinator.swap(&[coordinator::Change {
+                key: BINDING.to_owned(),
+                expected: None,
+                write: coordinator::Write::Keep,
+            }])?;
+        }
+        match recorded()?.filter(|recorded| bound.as_ref() == Some(recorded)) {
+            Some(binding) => Ok(Self { coordinator, location, binding, parsed: Mutex::default(), swaps: 0.into() }),
+            None => Err(Error::corrupt(format!(
+                "{} belongs to another coordinator than {}, or that has lost its records",
+                location.describe(),
+                coordinator.describe()
             ))),
         }
     }
 
-    /// Opens a state folder that a job has run in.
-    pub fn open(state: &State) -> Result<Self> {
-        let folder = &state.folder;
-        if !Sqlite::exists(folder) {
-            return Err(Error::invalid(format!("no job has run with the state folder {}", folder.display())));
+    pub fn view(&self) -> Result<View> {
+        let (records, mut view) = (self.coordinator.read("run/")?, View::default());
+        if let Some(converted) = self.in_format_1(&records)? {
+            converted.into_iter().for_each(|(record, version)| view.insert(record, version.unwrap_or_default()));
+            return Ok(view);
         }
-        Self::create(state, "job")
+        let mut parsed = self.parsed.lock();
+        let mut earlier = std::mem::take(&mut *parsed);
+        for stored in records {
+            let record = match (earlier.remove(&stored.key), stored.key.as_str()) {
+                (Some((version, record)), _) if version == stored.version => record,
+                (_, CURRENT) => Record::Run(Arc::new(decode(&stored)?)),
+                (_, ROSTER) => Record::Roster(Arc::new(decode(&stored)?)),
+                _ => Record::Log(Arc::new(decode(&stored)?)),
+            };
+            view.insert(record.clone(), stored.version);
+            parsed.insert(stored.key, (stored.version, record));
+        }
+        view.check().context(|| format!("the records of {} do not agree", self.coordinator.describe())).map(|()| view)
     }
 
-    pub fn view(&self) -> Result<View> {
-        let mut view = View { run: None, run_version: None, logs: Vec::new() };
-        for record in self.coordinator.read("run/")? {
-            match record.key.as_str() {
-                CURRENT => (view.run, view.run_version) = (Some(decode(&record)?), Some(record.version)),
-                _ => view.logs.push((decode(&record)?, record.version)),
+    pub fn swap(&self, changes: &[Change]) -> Result<Option<Version>> {
+        self.swaps.fetch_add(1, Relaxed);
+        let version = self.coordinator.swap(&changes.iter().map(encode).collect::<Result<Vec<_>>>()?)?;
+        for change in changes {
+            if let (Write::Put(record), Some(version)) = (&change.write, version) {
+                self.parsed.lock().insert(name(&change.key), (version, record.clone()));
             }
         }
-        Ok(view)
-    }
-
-    pub fn current(&self) -> Result<Option<Run>> {
-        self.coordinator.read(CURRENT)?.first().map(decode).transpose()
+        Ok(version)
     }
 
     pub fn is_retired(&self, key: &str) -> Result<bool> {
-        let name = format!("retired/{key}");
+        let name = name(&Key::Retired(key.to_owned()));
         Ok(self.coordinator.read(&name)?.iter().any(|record| record.key == name))
     }
 
-    /// Makes the changes that `decide` returns for the present records, until they find them unchanged.
-    pub fn update(&self, decide: impl Fn(&View) -> Result<Vec<Change>>) -> Result<()> {
-        loop {
-            let changes = decide(&self.view()?)?;
-            if changes.is_empty() || self.coordinator.swap(&changes)?.is_some() {
-                return Ok(());
-            }
+    /// Rewrites records of format 1, which must be done before any is changed.
+    pub fn migrate(&self) -> Result<()> {
+        while let Some(converted) = self.in_format_1(&self.coordinator.read("run/")?)? {
+            let change =
+                |(record, expected): (Record, _)| Change { key: record.key(), expected, write: Write::Put(record) };
+            self.swap(&converted.into_iter().map(change).collect::<Vec<_>>())?;
         }
+        Ok(())
     }
 
-    /// The worker that owns the run, if it is alive.
-    pub fn live_owner(&self, run: &Run) -> Result<Option<String>> {
-        let members = self.coordinator.members()?;
-        Ok(run.owner.clone().filter(|owner| members.contains(owner)))
+    fn in_format_1(&self, records: &[coordinator::Record]) -> Result<Option<format_1::Converted>> {
+        match records.split_first() {
+            Some((run, logs)) if logs.last().is_none_or(|last| last.key != ROSTER) && format_of(run)? == 1 => {
+                format_1::convert(run, logs).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 }

@@ -1,30 +1,35 @@
 //! Runs: choosing one, committing it, stopping it, and looking at it from outside.
 
 mod admin;
-mod choice;
-mod collect;
+mod applicant;
+mod cluster;
 mod commit_loop;
 mod control;
+mod copies;
+mod epoch;
 mod errands;
-mod journal;
+mod format_1;
 mod keeper;
 mod launch;
 mod ledger;
-mod outbox;
-mod plans;
-mod restore;
+mod services;
+mod shape;
 mod snapshots;
+mod status;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use leat_core::{Reject, Result, kill_points};
+use leat_core::{Reject, Result};
+use leat_state::Memory;
 use leat_state::log::Store;
 
-pub use admin::{Admin, RunSummary, Status, TaskStatus, Upgrade};
-pub use control::{Control, Notice, Restored};
-pub use errands::{Errand, Pairs, Reply, StateRead, Visit};
+pub use admin::{Admin, Upgrade};
+pub use control::{Control, Counters, Notice, Restored};
+pub use errands::{Answer, Elsewhere, Errand, Pairs, Reply, StateRead, Visit};
 pub use launch::run;
+pub use status::{RunSummary, Status, TaskStatus};
 
 use crate::Totals;
 
@@ -32,17 +37,26 @@ use crate::Totals;
 pub type Publisher = fn(kind: &str, receipt: &[u8]) -> Result<()>;
 
 /// Where a job's durable state is kept.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct State {
-    /// The folder of the embedded coordinator.
+    /// The folder of whichever of the next two is not given.
     pub folder: PathBuf,
-    /// Where commits and snapshots go, if not in that folder.
+    /// Where commits and snapshots go. All of a run's workers must reach it.
     pub store: Option<Store>,
+    /// The `zk://` or `postgres://` URL of the coordinator, in place of the embedded one.
+    pub coordinator: Option<String>,
 }
 
 impl<P: Into<PathBuf>> From<P> for State {
     fn from(folder: P) -> Self {
-        Self { folder: folder.into(), store: None }
+        Self { folder: folder.into(), store: None, coordinator: None }
+    }
+}
+
+/// Leaves out the coordinator's URL, which may hold a password.
+impl fmt::Debug for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("State").field("folder", &self.folder).field("store", &self.store).finish_non_exhaustive()
     }
 }
 
@@ -53,7 +67,7 @@ pub struct RunOptions {
     pub name: String,
     /// Where durable state is kept. With none, nothing is, and every start is a new run.
     pub state: Option<State>,
-    /// The folder for this worker's disposable copy of state. By default it is `local` in the state folder.
+    /// The folder for this worker's disposable copy of state, and its identity. By default it is `local` in the state folder.
     pub local_dir: Option<PathBuf>,
     /// The budget in bytes for state, caches and queues. By default it is half of what the machine or container has.
     pub memory: Option<usize>,
@@ -73,8 +87,22 @@ pub struct RunOptions {
     pub commit_interval: Duration,
     /// The longest time between snapshots of state that is changing.
     pub snapshot_interval: Duration,
+    /// How many workers beside its owner keep a warm copy of each task, as far as there are that many.
+    pub standbys: usize,
+    /// This worker's rack. A task's copies are kept in different ones where that is possible.
+    pub rack: Option<String>,
+    /// Where other workers can ask this one for the state of its tasks.
+    pub address: Option<String>,
+    /// How long this worker may be dead, frozen or cut off before others take its tasks.
+    pub session_timeout: Duration,
     /// Finishes publishing for sinks that an earlier version of the job had.
     pub publisher: Publisher,
+}
+
+impl RunOptions {
+    fn budget(&self) -> usize {
+        self.memory.unwrap_or_else(Memory::default_budget)
+    }
 }
 
 /// How a worker's part in a run ended, other than by an error.
@@ -99,7 +127,7 @@ pub struct Outcome {
     pub ending: Ending,
     /// The run's id.
     pub run: String,
-    /// What became of the run's rows, over all of its starts.
+    /// What became of the run's rows, over all its workers and their starts.
     pub totals: Totals,
     /// The first few rejects of this start.
     pub first_rejects: Vec<Reject>,

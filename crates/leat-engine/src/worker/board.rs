@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use leat_core::time::{END, START};
 use leat_core::{BATCH_ROWS, Error};
 
@@ -31,6 +32,14 @@ pub(super) struct Board {
     pub flush: Flush,
     /// Whether side inputs are still catching up. Until they have, nothing else emits.
     pub loading: bool,
+    /// Whether reading is paused because tasks are being started.
+    pub is_rearranging: bool,
+    /// Whether the main sources wait for other workers to take their mail.
+    pub is_congested: bool,
+    /// The size of the mail in all inboxes.
+    pub unread_bytes: usize,
+    /// Whether anything has been done since the last cut.
+    pub has_worked: bool,
     memory: Arc<Memory>,
     /// When reading stops because the next cut is long overdue.
     pub pause_at: Option<Instant>,
@@ -38,7 +47,22 @@ pub(super) struct Board {
     pub stopping: bool,
 }
 
+/// What a task is to this worker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Another worker runs it, or nobody does.
+    Away,
+    /// It runs here, and is catching up on its mail. Rows for it queue behind that, and it acts on no watermark.
+    Behind,
+    Connected,
+}
+
 pub(super) struct Desk {
+    pub role: Role,
+    /// The open epoch's rows for it, while it is not connected.
+    pub outbox: Vec<u8>,
+    /// Mail for it, which is older than all else in its inbox from the same sender.
+    mail: Vec<Bytes>,
     inbox: Vec<(usize, Payload)>,
     inbox_rows: usize,
     /// Whether its inbox takes only one payload, since a cut has to wait for all that is in it.
@@ -60,6 +84,7 @@ pub(super) struct Desk {
 /// A keyed task's next step.
 pub(super) struct Step {
     pub task: TaskId,
+    pub mail: Vec<Bytes>,
     pub payloads: Vec<(usize, Payload)>,
     /// `None` while it may not fire.
     pub watermarks: Option<Vec<i64>>,
@@ -70,11 +95,14 @@ pub(super) struct Step {
 impl Board {
     pub fn new(layout: &Layout, memory: Arc<Memory>) -> Self {
         let desk = |task| Desk {
+            role: Role::Away,
+            outbox: Vec::new(),
+            mail: Vec::new(),
             inbox: Vec::new(),
             inbox_rows: 0,
             is_slow: layout.stage(task).1.waits,
             watermark: START,
-            stirred: !layout.stage(task).1.senders.is_empty(),
+            stirred: false,
             has_due: false,
             busy: false,
             report: None,
@@ -89,6 +117,10 @@ impl Board {
             cutting: None,
             flush: Flush::No,
             loading: layout.stages.iter().any(|stage| stage.is_side),
+            is_rearranging: false,
+            is_congested: false,
+            unread_bytes: 0,
+            has_worked: false,
             memory,
             pause_at: None,
             failure: None,
@@ -102,8 +134,9 @@ impl Board {
 
     /// Whether no thread is working, and no keyed task has work.
     pub fn is_still(&self, layout: &Layout) -> bool {
-        let is_idle =
-            |(task, desk): (TaskId, &Desk)| !desk.busy && !self.wants_to_fire(layout, task) && desk.inbox.is_empty();
+        let is_idle = |(task, desk): (TaskId, &Desk)| {
+            !desk.busy && !self.wants_to_fire(layout, task) && desk.inbox.is_empty() && desk.mail.is_empty()
+        };
         self.reading == 0 && self.tasks.iter().enumerate().all(is_idle)
     }
 
@@ -117,19 +150,45 @@ impl Board {
         (self.memory.share(10) / CHUNK_BYTES).clamp(4, INBOX_PAYLOADS)
     }
 
-    /// Records a task's watermark, and stirs the tasks whose input it moves.
-    pub fn advance(&mut self, layout: &Layout, task: TaskId, watermark: i64) {
-        if std::mem::replace(&mut self.tasks[task].watermark, watermark) == watermark {
-            return;
+    pub fn post_mail(&mut self, task: TaskId, mail: Bytes) {
+        self.unread_bytes += mail.len();
+        self.tasks[task].mail.extend((!mail.is_empty()).then_some(mail));
+    }
+
+    pub fn take_outbox(&mut self, task: TaskId) -> Vec<u8> {
+        std::mem::take(&mut self.tasks[task].outbox)
+    }
+
+    /// Raises a task's watermark, and returns whether that moved its stage's.
+    pub fn advance(&mut self, layout: &Layout, task: TaskId, watermark: i64) -> bool {
+        let is_higher = watermark > self.tasks[task].watermark;
+        self.tasks[task].watermark = self.tasks[task].watermark.max(watermark);
+        is_higher && self.settle(layout, layout.stage(task).0)
+    }
+
+    /// Raises the watermarks of all the reader tasks of a stage that run here.
+    pub fn advance_readers(&mut self, layout: &Layout, stage: usize, watermark: i64) {
+        let own = self.tasks[layout.stages[stage].tasks.clone()].iter_mut().filter(|desk| desk.role != Role::Away);
+        own.for_each(|desk| desk.watermark = desk.watermark.max(watermark));
+        self.settle(layout, stage);
+    }
+
+    /// Whether all of a stage's tasks have finished.
+    pub fn has_ended(&self, stage: usize) -> bool {
+        self.stage_watermarks[stage] == END
+    }
+
+    /// Works out a stage's watermark and, if that has moved, stirs the tasks whose input it is.
+    fn settle(&mut self, layout: &Layout, stage: usize) -> bool {
+        let least =
+            self.tasks[layout.stages[stage].tasks.clone()].iter().map(|desk| desk.watermark).min().unwrap_or(END);
+        let has_moved = std::mem::replace(&mut self.stage_watermarks[stage], least) != least;
+        for receiver in
+            layout.stages.iter().filter(|other| has_moved && other.senders.iter().any(|port| port.contains(&stage)))
+        {
+            self.tasks[receiver.tasks.clone()].iter_mut().for_each(|desk| desk.stirred = true);
         }
-        let (number, stage) = layout.stage(task);
-        let least = self.tasks[stage.tasks.clone()].iter().map(|desk| desk.watermark).min().unwrap_or(END);
-        if std::mem::replace(&mut self.stage_watermarks[number], least) != least {
-            for receiver in layout.stages.iter().filter(|stage| stage.senders.iter().any(|port| port.contains(&number)))
-            {
-                self.tasks[receiver.tasks.clone()].iter_mut().for_each(|desk| desk.stirred = true);
-            }
-        }
+        has_moved
     }
 
     /// A keyed task that has something to do. Later stages go first, so that little is in flight.
@@ -144,7 +203,7 @@ impl Board {
             };
             let has_few_rows =
                 (1..self.inbox_payloads() / 2).contains(&desk.inbox.len()) && desk.inbox_rows < BATCH_ROWS;
-            let can_wait = desk.inbox.is_empty() || (patient && has_few_rows);
+            let can_wait = desk.mail.is_empty() && (desk.inbox.is_empty() || (patient && has_few_rows));
             !desk.busy && (has_work || !can_wait)
         })
     }
@@ -157,20 +216,21 @@ impl Board {
         let cut = self.is_to_cut(layout, task).then_some(self.flush);
         let desk = &mut self.tasks[task];
         (desk.busy, desk.stirred, desk.inbox_rows) = (true, false, 0);
-        Step { task, payloads: std::mem::take(&mut desk.inbox), watermarks, cut }
+        self.unread_bytes -= desk.mail.iter().map(Bytes::len).sum::<usize>();
+        Step { task, mail: std::mem::take(&mut desk.mail), payloads: std::mem::take(&mut desk.inbox), watermarks, cut }
     }
 
     /// Moves the cut on past the stages that have reported.
     pub fn advance_cut(&mut self, layout: &Layout) {
         let Some(current) = self.cutting else { return };
-        let has_reported = |tasks: &[Desk]| tasks.iter().all(|desk| desk.report.is_some());
+        let has_reported = |tasks: &[Desk]| tasks.iter().all(|desk| desk.role == Role::Away || desk.report.is_some());
         let done =
             layout.stages[current..].iter().take_while(|stage| has_reported(&self.tasks[stage.tasks.clone()])).count();
         self.cutting = Some(current + done);
     }
 
     fn may_fire(&self, layout: &Layout, task: TaskId) -> bool {
-        !self.loading || layout.stage(task).1.is_side
+        self.tasks[task].role == Role::Connected && (!self.loading || layout.stage(task).1.is_side)
     }
 
     fn wants_to_fire(&self, layout: &Layout, task: TaskId) -> bool {
@@ -179,7 +239,8 @@ impl Board {
 
     fn is_to_cut(&self, layout: &Layout, task: TaskId) -> bool {
         let (number, stage) = layout.stage(task);
-        self.cutting == Some(number) && !stage.senders.is_empty() && self.tasks[task].report.is_none()
+        let desk = &self.tasks[task];
+        self.cutting == Some(number) && !stage.senders.is_empty() && desk.role != Role::Away && desk.report.is_none()
     }
 }
 

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, BinaryViewArray};
 use arrow::datatypes::DataType;
-use leat_core::{Error, Reject, Result};
+use leat_core::{Reject, Result};
 use leat_state::codec::{Codec, Order, Rows};
 use parking_lot::Mutex;
 
 use super::edge::task_of;
 use super::keyed_task::KeyedTask;
-use super::layout::{Layout, Stage};
+use super::layout::{Stage, TaskId};
 use super::{Signals, Tally, Task, Worker};
-use crate::graph::{Graph, Operator};
+use crate::graph::Operator;
 use crate::operators::{Columns, Found, Host};
 use crate::runs::{Pairs, StateRead};
 
@@ -31,16 +31,15 @@ pub(super) struct Surroundings {
 }
 
 impl Surroundings {
-    /// For the task that comes after the `earlier` ones.
-    pub fn new(graph: &Graph, layout: &Layout, earlier: &[Task<'_>], tally: Arc<Tally>, signals: Arc<Signals>) -> Self {
-        let stage = layout.stage(earlier.len()).1;
+    pub fn new(worker: &Worker<'_>, task: TaskId) -> Self {
+        let (Worker { graph, layout, .. }, stage) = (worker, worker.layout.stage(task).1);
         let side = |table: &Stage| {
-            let shards = earlier[table.tasks.clone()].iter().filter_map(Task::keyed).cloned().collect();
+            let shards = worker.tasks[table.tasks.clone()].iter().filter_map(Task::keyed).cloned().collect();
             (shards, Columns::whole(&graph.nodes()[table.head].output))
         };
         let sides = graph.nodes()[stage.head].inputs[1..].iter().filter_map(|&table| layout.headed_by(table));
-        let partition = (earlier.len() - stage.tasks.start, stage.tasks.len());
-        Self { partition, sides: sides.map(side).collect(), tally, signals }
+        let (partition, sides) = ((layout.index(task), stage.tasks.len()), sides.map(side).collect());
+        Self { partition, sides, tally: worker.tally.clone(), signals: worker.signals.clone() }
     }
 }
 
@@ -102,26 +101,27 @@ impl Worker<'_> {
         Ok(true)
     }
 
-    /// Reads state as it was at the last cut; `None` if it has changed since, or unless `waits`, if its task is busy.
-    pub fn read_state(&self, read: &StateRead, waits: bool) -> Result<Option<Pairs>> {
+    /// The tasks that a read of state visits.
+    pub fn tasks_of(&self, read: &StateRead) -> Result<Vec<TaskId>> {
         let stage = self.layout.stages.iter().find(|stage| self.graph.nodes()[stage.head].name == read.node);
-        let tasks = &self.tasks[stage.map_or(0..0, |stage| stage.tasks.clone())];
+        let tasks = stage.map_or(0..0, |stage| stage.tasks.clone());
         let owner = read.key.as_deref().map(encoded).transpose()?.map(|key| task_of(key.get(0), tasks.len()));
-        let mut pairs = Vec::new();
-        for (_, task) in
-            tasks.iter().filter_map(Task::keyed).enumerate().filter(|(at, _)| owner.is_none_or(|owner| owner == *at))
-        {
-            let Some(mut task) = (if waits { Some(task.lock()) } else { task.try_lock_for(STEP_PATIENCE) }) else {
-                return Ok(None);
-            };
-            let gone = || Error::invalid(format!("{} has finished, and its state is gone", read.node));
-            let store = task.store().ok_or_else(gone)?;
-            if store.has_changes() {
-                return Ok(None);
-            }
-            (read.visit)(store, &mut pairs)?;
-            task.with_state(|state, backing| backing.measure(state));
+        Ok(tasks.filter(|&task| owner.is_none_or(|owner| owner == self.layout.index(task))).collect())
+    }
+
+    /// Reads a task's state, or its copy, as it was at the last cut. Returns `false` if that has changed
+    /// since or, unless it `waits`, if the task is busy.
+    pub fn read_state(&self, task: TaskId, read: &StateRead, waits: bool, pairs: &mut Pairs) -> Result<bool> {
+        let Some(task) = self.tasks[task].keyed() else { return Ok(true) };
+        let Some(mut task) = (if waits { Some(task.lock()) } else { task.try_lock_for(STEP_PATIENCE) }) else {
+            return Ok(false);
+        };
+        let store = task.store().ok_or_else(|| read.is_too_late())?;
+        if store.has_changes() {
+            return Ok(false);
         }
-        Ok(Some(pairs))
+        (read.visit)(store, pairs)?;
+        task.with_state(|state, backing| backing.measure(state));
+        Ok(true)
     }
 }

@@ -1,19 +1,17 @@
 //! One stateful operator's share of the key groups.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
 use leat_core::time::{self, END, START};
 use leat_core::{BATCH_ROWS, Batch, Result};
+use leat_protocol::Progress;
 use leat_state::codec::Rows;
-use leat_state::disk::{Disk, Layers};
 use leat_state::tables::{Backing, Flush, Tables};
 
+use super::{TaskReport, TaskState};
 use crate::graph::{Graph, NodeId, Operator};
 use crate::operators::{self, Found, Keyed, KeyedStore, Out, Payload};
 
 pub(super) struct KeyedTask {
-    /// Gone once the task has finished, unless it is a side table.
+    /// Absent until the worker has a copy of it, and once it has finished, unless it is a side table.
     state: Option<(Box<dyn Keyed>, Backing)>,
     is_side_table: bool,
     /// For each input, the lead of the column that the operator judges time by.
@@ -37,19 +35,44 @@ fn can_join(batch: &Batch) -> bool {
 }
 
 impl KeyedTask {
-    pub fn new(graph: &Graph, node: NodeId, operator: Box<dyn Keyed>, disk: &Arc<Disk>) -> Result<Self> {
+    pub fn new(graph: &Graph, node: NodeId) -> Result<Self> {
         let lead = |port| {
             let column = operators::needs(graph, node, port)?.and_then(|needs| needs.time);
             Ok(column.map_or(Some(0), |column| graph.input(node, port).lead(column)).map_or(Lead::Untimed, Lead::By))
         };
         let leads: Vec<Lead> = (0..graph.nodes()[node].senders().len()).map(lead).collect::<Result<_>>()?;
         Ok(Self {
-            state: Some((operator, Backing::new(disk, false))),
+            state: None,
             is_side_table: matches!(graph.nodes()[node].operator, Operator::SideTable(_)),
             inputs: vec![START; leads.len()],
             leads,
             watermark: START,
         })
+    }
+
+    /// Gives it a new operator, with the state that `choose` takes from, or puts in place of, the old. Returns what is left.
+    pub fn replace(
+        &mut self,
+        mut operator: Box<dyn Keyed>,
+        choose: impl FnOnce(&mut Option<TaskState>) -> Option<TaskState>,
+    ) -> Option<TaskState> {
+        let mut old = self.state.take().map(|(mut operator, backing)| TaskState::take_from(&mut *operator, backing));
+        self.state = choose(&mut old).map(|TaskState { tables, backing }| {
+            let mut places = Vec::new();
+            operator.tables(&mut places);
+            places.into_iter().zip(tables).for_each(|(place, table)| *place = table);
+            (operator, backing)
+        });
+        old
+    }
+
+    /// Begins to run, having sent `watermark` on.
+    pub fn start(&mut self, watermark: i64) {
+        self.inputs.fill(START);
+        self.watermark = watermark;
+        if watermark == END {
+            self.finish();
+        }
     }
 
     /// Takes the payloads, and then the watermarks that came behind them, unless it is held back from
@@ -126,21 +149,32 @@ impl KeyedTask {
     }
 
     pub fn look_up(&mut self, keys: &Rows, rows: &[usize], found: &mut Found) -> Result<()> {
-        let Some((table, backing)) = &mut self.state else { unreachable!("a side table keeps its state") };
+        let Some((table, backing)) = &mut self.state else {
+            unreachable!("no row is taken before the side tables are there")
+        };
         table.look_up(keys, rows, found)?;
         backing.measure(&mut **table);
         Ok(())
     }
 
-    /// Emits what it holds back, and ends the epoch. Returns its changes, and its records on disk.
-    pub fn cut(&mut self, commits: bool, flush: Flush, out: Out<'_>) -> Result<(Bytes, Option<Arc<Layers>>)> {
-        let Some((operator, backing)) = &mut self.state else { return Ok(Default::default()) };
+    /// Emits what it holds back, and ends the epoch.
+    pub fn cut(&mut self, commits: bool, flush: Flush, out: Out<'_>) -> Result<TaskReport> {
+        // Looking at the timers may read from disk, so it comes before the tables spill.
+        let progress = Progress { watermark: self.watermark, waiting_for: self.waiting_for()?, ..Progress::default() };
+        let Some((operator, backing)) = &mut self.state else {
+            return Ok(TaskReport { progress, ..TaskReport::default() });
+        };
         operator.flush(out)?;
-        Ok((backing.cut(&mut **operator, commits, flush), Some(backing.layers().clone())))
+        let (state_bytes, changes) = (backing.size(), backing.cut(&mut **operator, commits, flush));
+        Ok(TaskReport {
+            progress: Progress { state_bytes, ..progress },
+            changes,
+            layers: Some(backing.layers().clone()),
+        })
     }
 
     /// Marks the task finished, and drops the state that nothing will read again.
-    pub fn finish(&mut self) {
+    fn finish(&mut self) {
         self.watermark = END;
         if let Some((_, backing)) = self.state.take_if(|_| !self.is_side_table) {
             backing.layers().discard();
@@ -156,7 +190,7 @@ impl KeyedTask {
     }
 
     /// What it waits for, in words.
-    pub fn waiting_for(&mut self) -> Result<Option<String>> {
+    fn waiting_for(&mut self) -> Result<Option<String>> {
         let deadline = self.state.as_mut().map(|(operator, _)| operator.next_deadline()).transpose()?.flatten();
         Ok(deadline.map(|deadline| match deadline {
             time::AT_END => "the end of input".to_owned(),

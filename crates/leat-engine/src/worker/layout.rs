@@ -1,16 +1,18 @@
 //! Cuts a graph into stages and tasks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use leat_core::{Error, Result};
+use leat_protocol::SourcePlan;
+pub(crate) use leat_protocol::TaskId;
 use leat_state::codec::KEY_GROUPS;
 
 use crate::graph::{Graph, NodeId, Operator};
 use crate::operators;
 
-/// Numbers all tasks of a job, so that each follows those that send to it.
-pub(crate) type TaskId = usize;
+/// For each source, by the name of its state.
+pub(crate) type Plans = BTreeMap<String, SourcePlan>;
 
 pub(crate) struct Layout {
     pub stages: Vec<Stage>,
@@ -30,7 +32,7 @@ pub(crate) struct Stage {
 }
 
 impl Layout {
-    pub fn new(graph: &Graph, parallelism: usize) -> Result<Self> {
+    pub fn new(graph: &Graph, parallelism: usize, plans: &Plans) -> Result<Self> {
         if !(1..=KEY_GROUPS).contains(&parallelism) {
             return Err(Error::invalid(format!(
                 "the parallelism is {parallelism}, and must be from 1 to {KEY_GROUPS}"
@@ -49,7 +51,7 @@ impl Layout {
                 )));
             }
             let tasks = match &node.operator {
-                Operator::Read(_) => 1,
+                Operator::Read(_) => 1 + plans.get(&node.name).map_or(0, |plan| plan.more_readers),
                 _ => match operators::needs(graph, id, 0)? {
                     Some(needs) if needs.keys.is_empty() => 1,
                     Some(_) => parallelism,
@@ -83,9 +85,32 @@ impl Layout {
         (self.stage_of[task], &self.stages[self.stage_of[task]])
     }
 
-    /// How users know a task: its stage from 1, and its place in the stage from 0.
-    pub fn label(&self, task: TaskId) -> String {
-        let (number, stage) = self.stage(task);
-        format!("{}.{}", number + 1, task - stage.tasks.start)
+    /// A task's place in its stage.
+    pub fn index(&self, task: TaskId) -> usize {
+        task - self.stage(task).1.tasks.start
+    }
+
+    /// The name of a task's state.
+    pub fn name<'g>(&self, graph: &'g Graph, task: TaskId) -> &'g str {
+        &graph.nodes()[self.stage(task).1.head].name
+    }
+
+    /// The task with this place in the stage whose state has this name.
+    pub fn find(&self, graph: &Graph, state: &str, index: usize) -> Option<TaskId> {
+        self.stages.iter().find(|stage| graph.nodes()[stage.head].name == state)?.tasks.clone().nth(index)
+    }
+
+    /// The side tables that are fed straight from a source: the source's stage and the table's.
+    pub fn side_tables(&self, graph: &Graph) -> impl Iterator<Item = (&Stage, &Stage)> {
+        self.stages.iter().filter_map(|stage| {
+            let (Operator::SideTable(_), [port]) = (&graph.nodes()[stage.head].operator, &stage.senders[..]) else {
+                return None;
+            };
+            let &[sender] = &port[..] else { return None };
+            let sender = &self.stages[sender];
+            // No name can stand for what Rust code makes of the source's rows.
+            let feeder = &graph.nodes()[graph.nodes()[stage.head].inputs[0]];
+            (sender.senders.is_empty() && !matches!(feeder.operator, Operator::Transform(_))).then_some((sender, stage))
+        })
     }
 }

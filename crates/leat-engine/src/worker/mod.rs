@@ -1,9 +1,10 @@
 //! One process's tasks, and the threads that run them.
 //!
 //! The graph is cut into stages. A stage is a head, which is a source or a stateful operator, and a
-//! tail of the stateless operators, sinks and shuffles that follow it. A source has one reader
-//! task, on which all threads can work at once, and a stateful operator has a keyed task for each
-//! range of key groups, on which one can.
+//! tail of the stateless operators, sinks and shuffles that follow it. A source has reader tasks,
+//! on which all threads can work at once, and a stateful operator has a keyed task for each range
+//! of key groups, on which one can. A worker has a place for every task of the job: it runs some,
+//! keeps copies of others, and knows of the rest only their watermarks.
 
 mod board;
 mod cut;
@@ -12,30 +13,34 @@ mod edge;
 mod hosting;
 mod keyed_task;
 mod layout;
+mod mail;
 mod pool;
 mod reader;
-mod restore;
+mod roles;
 mod signals;
+mod state;
 mod tail;
 mod tally;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use leat_core::{Result, SinkWriter, Split};
+use leat_core::{Result, SinkWriter};
+use leat_protocol::Run;
 use leat_state::disk::Disk;
 use parking_lot::{Condvar, Mutex};
 
-pub(crate) use cut::TaskReport;
-pub(crate) use layout::Layout;
-pub(crate) use pool::Halt;
+pub(crate) use cut::{Cut, TaskReport};
+pub(crate) use layout::{Layout, Plans};
+pub(crate) use pool::{Halt, Idle, catching_panics};
+pub(crate) use reader::deal;
 pub(crate) use signals::Signals;
+pub(crate) use state::TaskState;
+pub use tally::Activity;
 pub(crate) use tally::Tally;
-pub use tally::{Activity, Totals};
 
 use crate::graph::{Graph, Operator};
-use crate::operators::{self, Runner};
 use board::Board;
-use hosting::Surroundings;
 use keyed_task::KeyedTask;
 use reader::Reader;
 use tail::Tail;
@@ -50,15 +55,19 @@ pub(crate) struct Mode {
 }
 
 pub(crate) struct Worker<'a> {
-    graph: &'a Graph,
-    layout: Layout,
+    pub graph: &'a Graph,
+    pub layout: Layout,
     mode: Mode,
     tail: Tail<'a>,
     writers: &'a [Box<dyn SinkWriter>],
     tasks: Vec<Task<'a>>,
+    /// For each task, whether it runs here. This can be read while the task is locked.
+    active: Vec<AtomicBool>,
+    /// The size of the open epoch's mail.
+    outbox_bytes: AtomicUsize,
     tally: Arc<Tally>,
     signals: Arc<Signals>,
-    disk: Arc<Disk>,
+    pub disk: Arc<Disk>,
     board: Mutex<Board>,
     /// Wakes threads that have nothing to do.
     work: Condvar,
@@ -69,7 +78,8 @@ pub(crate) struct Worker<'a> {
 }
 
 enum Task<'a> {
-    Reader(Box<Reader<'a>>),
+    /// All the tasks of a source share its reader.
+    Reader(Arc<Reader<'a>>, Arc<Mutex<TaskState>>),
     Keyed(Arc<Mutex<KeyedTask>>),
 }
 
@@ -80,40 +90,33 @@ impl Task<'_> {
 }
 
 impl<'a> Worker<'a> {
-    /// Tasks with empty state. `writers` are in the order of the graph's sinks.
+    /// A worker that runs nothing yet. `writers` are in the order of the graph's sinks.
     pub fn new(
         graph: &'a Graph,
-        layout: Layout,
+        run: &Run,
         mode: Mode,
         writers: &'a [Box<dyn SinkWriter>],
         tally: Arc<Tally>,
         signals: Arc<Signals>,
         disk: Arc<Disk>,
     ) -> Result<Self> {
-        signals.reset(graph.manual_commits);
-        let mut tasks = Vec::new();
+        signals.reset(&run.id, graph.manual_commits);
+        let (layout, mut tasks) = (Layout::new(graph, run.parallelism, &run.sources)?, Vec::new());
         for stage in &layout.stages {
-            for _ in stage.tasks.clone() {
-                let node = &graph.nodes()[stage.head];
-                tasks.push(match &node.operator {
-                    Operator::Read(read) => Task::Reader(Box::new(Reader::new(
-                        read,
-                        &node.output,
-                        mode,
-                        tally.clone(),
-                        signals.clone(),
-                        &disk,
-                    ))),
-                    other => {
-                        let operator = if let Operator::Process(spec) = other {
-                            let host = Surroundings::new(graph, &layout, &tasks, tally.clone(), signals.clone());
-                            Box::new(Runner::new(spec, Box::new(host)))
-                        } else {
-                            operators::build(graph, stage.head)?
-                        };
-                        Task::Keyed(Arc::new(Mutex::new(KeyedTask::new(graph, stage.head, operator, &disk)?)))
-                    }
-                });
+            let node = &graph.nodes()[stage.head];
+            if let Operator::Read(read) = &node.operator {
+                let plan = run.sources.get(&node.name).cloned().unwrap_or_default();
+                let reader = Arc::new(Reader::new(read, &node.output, mode, tally.clone(), signals.clone(), plan));
+                tasks.extend(
+                    stage
+                        .tasks
+                        .clone()
+                        .map(|_| Task::Reader(reader.clone(), Arc::new(TaskState::of_reader(&disk).into()))),
+                );
+            } else {
+                for _ in stage.tasks.clone() {
+                    tasks.push(Task::Keyed(Arc::new(KeyedTask::new(graph, stage.head)?.into())));
+                }
             }
         }
         let (tail, board) = (
@@ -126,6 +129,8 @@ impl<'a> Worker<'a> {
             mode,
             tail,
             writers,
+            active: tasks.iter().map(|_| false.into()).collect(),
+            outbox_bytes: 0.into(),
             tasks,
             tally,
             disk,
@@ -135,11 +140,6 @@ impl<'a> Worker<'a> {
             news: signals.news.clone(),
             signals,
         })
-    }
-
-    /// Hands each reader the splits that its source has now, in the order of the graph's sources.
-    pub fn assign(&self, splits: Vec<Vec<Split>>) -> Result<()> {
-        self.readers().zip(splits).try_for_each(|((_, reader), splits)| reader.start(splits))
     }
 
     /// Ends the main input where it stands.
@@ -157,17 +157,23 @@ impl<'a> Worker<'a> {
     /// A side input never keeps a job running.
     fn end_side_inputs_if_due(&self, board: &Board) {
         let is_side = |task: usize| self.layout.stage(task).1.is_side;
-        if !board.loading
-            && self.readers().all(|(task, _)| is_side(task) || board.tasks[task].watermark == leat_core::time::END)
+        if !board.loading && self.readers().all(|(task, _)| is_side(task) || board.has_ended(self.layout.stage(task).0))
         {
             self.readers().filter(|(task, _)| is_side(*task)).for_each(|(_, reader)| reader.drain());
         }
     }
 
+    /// Whether the source of a reader task has removed records that lay after the positions in its copy.
+    pub fn has_lost(&self, task: usize) -> Result<bool> {
+        match (&self.tasks[task], &self.graph.nodes()[self.layout.stage(task).1.head].operator) {
+            (Task::Reader(_, state), Operator::Read(read)) => state.lock().has_lost(&*read.source),
+            _ => Ok(false),
+        }
+    }
+
+    /// Each source's reader, with its first task.
     fn readers(&self) -> impl Iterator<Item = (usize, &Reader<'a>)> {
-        self.tasks
-            .iter()
-            .enumerate()
-            .filter_map(|(id, task)| if let Task::Reader(reader) = task { Some((id, &**reader)) } else { None })
+        let firsts = self.layout.stages.iter().map(|stage| (stage.tasks.start, &self.tasks[stage.tasks.start]));
+        firsts.filter_map(|(id, task)| if let Task::Reader(reader, _) = task { Some((id, &**reader)) } else { None })
     }
 }

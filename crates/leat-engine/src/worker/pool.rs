@@ -1,21 +1,22 @@
 //! The threads: what each does next, and how output reaches other tasks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use leat_core::{Context, Error, Result};
 use parking_lot::MutexGuard;
 
-use super::board::{Board, Step};
+use super::board::{Board, Role, Step};
 use super::layout::TaskId;
 use super::reader::Reader;
 use super::tail::Delivery;
-use super::{Task, TaskReport, Worker};
+use super::{Task, TaskReport, Worker, mail};
 
 /// A reader that has rows gets a turn this often, however far ahead it is.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Rejects and output that wait in memory gain nothing from a larger epoch than this.
+/// Rejects, output and mail that wait in memory gain nothing from a larger epoch than this.
 const MAX_HELD_BYTES: usize = 32 << 20;
 /// How often a thread that waits for memory looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(2);
@@ -23,7 +24,7 @@ const MEMORY_POLL: Duration = Duration::from_millis(2);
 /// Why a worker does no more.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Halt {
-    /// Every task has finished.
+    /// Every task of the job has finished.
     Finished,
     /// All input that was there has been processed.
     CaughtUp,
@@ -31,7 +32,24 @@ pub(crate) enum Halt {
     Full,
 }
 
+/// When it is news that a worker has caught up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Idle {
+    Always,
+    /// If it has done something since the last cut.
+    AfterWork,
+    Never,
+}
+
 pub(super) type Guard<'b> = MutexGuard<'b, Board>;
+
+/// Turns a panic into an error.
+pub(crate) fn catching_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::internal(format!("a task panicked: {}", message.unwrap_or("no message"))))
+    })
+}
 
 impl<'a> Worker<'a> {
     /// Runs the tasks on `threads` threads for as long as `steer` runs.
@@ -65,8 +83,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Waits until `deadline`, or until the worker does no more.
-    pub fn wait(&self, deadline: Instant) -> Result<Option<Halt>> {
+    /// Waits until `deadline`, or until the worker does no more and `idle` says that this is news.
+    pub fn wait(&self, deadline: Instant, idle: Idle) -> Result<Option<Halt>> {
         let mut board = self.board.lock();
         loop {
             board.failure.clone().map_or(Ok(()), Err)?;
@@ -74,9 +92,14 @@ impl<'a> Worker<'a> {
                 && board.is_still(&self.layout)
                 && self.readers().all(|(_, reader)| reader.wants_turn().is_none())
             {
-                return Ok(Some(if board.is_finished() { Halt::Finished } else { Halt::CaughtUp }));
+                if board.is_finished() {
+                    return Ok(Some(Halt::Finished));
+                }
+                if idle == Idle::Always || (idle == Idle::AfterWork && board.has_worked) {
+                    return Ok(Some(Halt::CaughtUp));
+                }
             }
-            if self.needs_cut() {
+            if self.needs_cut() && board.tasks.iter().any(|desk| desk.role != Role::Away) {
                 return Ok(Some(Halt::Full));
             }
             if self.signals.was_rung() || self.news.wait_until(&mut board, deadline).timed_out() {
@@ -86,7 +109,8 @@ impl<'a> Worker<'a> {
     }
 
     pub(super) fn needs_cut(&self) -> bool {
-        let held = self.tally.rejects_size() + self.writers.iter().map(|writer| writer.held_bytes()).sum::<usize>();
+        let output: usize = self.writers.iter().map(|writer| writer.held_bytes()).sum();
+        let held = output + self.tally.rejects_size() + self.outbox_bytes.load(SeqCst);
         self.disk.memory().wants_spill() || held > self.disk.memory().share(5).min(MAX_HELD_BYTES)
     }
 
@@ -98,8 +122,9 @@ impl<'a> Worker<'a> {
                 self.step(&mut board, task);
                 continue;
             }
-            if board.loading && self.side_inputs_are_read() && board.is_still(&self.layout) {
-                board.loading = false;
+            if board.loading && self.side_inputs_are_read(&board) && board.is_still(&self.layout) {
+                (board.loading, board.has_worked) = (false, true);
+                self.signals.ring();
                 self.end_side_inputs_if_due(&board);
                 continue;
             }
@@ -123,14 +148,18 @@ impl<'a> Worker<'a> {
     /// The reader to give a turn now, or else when one will want it.
     fn next_reader(&self, board: &Board) -> Result<(TaskId, &Reader<'a>), Option<Instant>> {
         let now = Instant::now();
-        if board.cutting.is_some() || board.pause_at.is_some_and(|moment| moment <= now) {
+        if board.cutting.is_some() || board.is_rearranging || board.pause_at.is_some_and(|moment| moment <= now) {
             return Err(None);
         }
         if self.needs_cut() || self.disk.memory().is_full() {
             return Err(Some(now + MEMORY_POLL));
         }
         let may_read = |task: TaskId, reader: &Reader<'_>| {
-            !board.loading || (self.layout.stage(task).1.is_side && !reader.has_caught_up())
+            if self.layout.stage(task).1.is_side {
+                !(board.loading && reader.has_caught_up())
+            } else {
+                !(board.loading || board.is_congested)
+            }
         };
         let wishes: Vec<_> = self
             .readers()
@@ -145,18 +174,17 @@ impl<'a> Worker<'a> {
             .ok_or_else(|| wishes.iter().filter_map(|(wish, ..)| wish.at).min())
     }
 
-    fn side_inputs_are_read(&self) -> bool {
-        self.readers().all(|(task, reader)| !self.layout.stage(task).1.is_side || reader.has_caught_up())
+    fn side_inputs_are_read(&self, board: &Board) -> bool {
+        let is_side = |task: TaskId| self.layout.stage(task).1.is_side;
+        self.readers().all(|(task, reader)| !is_side(task) || reader.has_caught_up())
+            && board.tasks.iter().enumerate().all(|(task, desk)| !is_side(task) || desk.role == Role::Connected)
     }
 
     /// Does `work` with the board unlocked, after waking another thread to see what else there is.
     fn unlocked<T>(&self, board: &mut Guard<'_>, work: impl FnOnce() -> Result<T>) -> Option<T> {
         self.work.notify_one();
-        let result = MutexGuard::unlocked(board, || catch_unwind(AssertUnwindSafe(work)));
-        let result = result.unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(Error::internal(format!("a task panicked: {}", message.unwrap_or("no message"))))
-        });
+        let result = MutexGuard::unlocked(board, || catching_panics(work));
+        board.has_worked = true;
         result.map_err(|error| self.fail(board, error)).ok()
     }
 
@@ -168,14 +196,14 @@ impl<'a> Worker<'a> {
     }
 
     fn read(&self, task: TaskId, reader: &Reader<'a>) -> Result<()> {
-        let head = self.layout.stage(task).1.head;
+        let (stage, head) = (self.layout.stage(task).0, self.layout.stage(task).1.head);
         let Some(mut turn) = reader.claim()? else { return Ok(()) };
         let result = turn.read(&self.tail, head, &mut |delivery| self.deliver(delivery));
         // This is still the chunk's turn, so watermarks follow their rows, and the first fault in a file is the one reported.
         let mut board = self.board.lock();
         match result {
             Ok(watermark) => {
-                board.advance(&self.layout, task, watermark);
+                board.advance_readers(&self.layout, stage, watermark);
                 self.end_side_inputs_if_due(&board);
             }
             Err(error) => self.fail(&mut board, error),
@@ -195,17 +223,19 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn work_on(&self, Step { task, payloads, watermarks, cut }: Step) -> Result<(bool, i64, Option<TaskReport>)> {
+    fn work_on(
+        &self,
+        Step { task, mail, payloads: handed, watermarks, cut }: Step,
+    ) -> Result<(bool, i64, Option<TaskReport>)> {
         let Task::Keyed(keyed) = &self.tasks[task] else { unreachable!("a reader has no inbox") };
         let (mut keyed, head) = (keyed.lock(), self.layout.stage(task).1.head);
-        let sent = keyed.watermark;
+        let (sent, mut payloads) = (keyed.watermark, Vec::new());
+        mail.into_iter().try_for_each(|mail| mail::decode(self.graph, head, &mail, &mut payloads))?;
+        payloads.extend(handed);
         let out = &mut |batch| self.tail.push(head, &batch, sent, &mut |delivery| self.deliver(delivery));
         let has_due = keyed.step(payloads, watermarks.as_deref(), self.signals.now(), out)?;
-        let Some(flush) = cut else { return Ok((has_due, keyed.watermark, None)) };
-        // Looking at the timers may read from disk, so it comes before the tables spill.
-        let waiting_for = keyed.waiting_for()?;
-        let (changes, layers) = keyed.cut(self.mode.keeps_state, flush, out)?;
-        Ok((has_due, keyed.watermark, Some(self.report(task, keyed.watermark, changes, layers, waiting_for))))
+        let report = cut.map(|flush| keyed.cut(self.mode.keeps_state, flush, out)).transpose()?;
+        Ok((has_due, keyed.watermark, report))
     }
 
     fn deliver(&self, delivery: Delivery<'a>) -> Result<()> {
@@ -219,6 +249,15 @@ impl<'a> Worker<'a> {
         };
         let mut board = self.board.lock();
         for (task, payload) in parcels {
+            if board.tasks[task].role != Role::Connected {
+                let head = self.layout.stage(task).1.head;
+                let bytes = MutexGuard::unlocked(&mut board, || mail::encode(self.graph, head, port, &payload))?;
+                if board.tasks[task].role != Role::Connected {
+                    self.outbox_bytes.fetch_add(bytes.len(), SeqCst);
+                    board.tasks[task].outbox.extend_from_slice(&bytes);
+                    continue;
+                }
+            }
             // A sender empties a full inbox itself. Senders only wait for later stages, so never in a circle.
             while board.is_full(task) {
                 if board.stopping || board.failure.is_some() {

@@ -18,6 +18,8 @@ pub(crate) struct Signals {
     /// The time, if a test sets it.
     pub manual_clock: Mutex<Option<i64>>,
     commits: Mutex<Commits>,
+    /// The id of the worker's run, once it has one.
+    pub run: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -31,7 +33,8 @@ struct Commits {
 
 impl Signals {
     /// Forgets what an earlier worker's tasks said.
-    pub(super) fn reset(&self, manual_commits: bool) {
+    pub(super) fn reset(&self, run: &str, manual_commits: bool) {
+        *self.run.lock() = Some(run.to_owned());
         *self.commits.lock() = Commits { are_manual: manual_commits, ..Commits::default() };
     }
 

@@ -4,29 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use leat_core::{Batch, Reject, RejectKind};
+use leat_protocol::Totals;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-
-/// What has become of a run's rows.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totals {
-    /// The records read from each table, bad ones included.
-    pub read: BTreeMap<String, u64>,
-    /// The rows added to each table.
-    pub written: BTreeMap<String, u64>,
-    /// The rows retracted from each table.
-    pub retracted: BTreeMap<String, u64>,
-    /// The rejects that could not be decoded.
-    pub undecodable: u64,
-    /// The rejects that could not be computed.
-    pub uncomputable: u64,
-    /// The rejects that came too late.
-    pub late: u64,
-    /// The rows that were processed, but were too far ahead of the clock to move a watermark.
-    pub ahead_of_clock: u64,
-    /// The place and time of the first of those.
-    pub first_ahead_of_clock: Option<String>,
-}
 
 /// What a worker has done so far, committed or not.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,18 +22,13 @@ pub struct Activity {
 
 #[derive(Default)]
 pub(crate) struct Tally {
+    /// The rows of this start of the worker, and those that all others have committed.
     totals: Mutex<Totals>,
+    others: Mutex<Totals>,
     rejects: Mutex<Vec<Reject>>,
     rejects_size: AtomicUsize,
     done: AtomicU64,
     size: AtomicU64,
-}
-
-impl Totals {
-    /// The number of rejects.
-    pub fn rejected(&self) -> u64 {
-        self.undecodable + self.uncomputable + self.late
-    }
 }
 
 fn add(counts: &mut BTreeMap<String, u64>, table: &str, rows: u64) {
@@ -65,20 +39,31 @@ fn add(counts: &mut BTreeMap<String, u64>, table: &str, rows: u64) {
 }
 
 impl Tally {
-    /// Starts again from what was committed.
-    pub fn resume(&self, totals: Totals) {
-        *self.totals.lock() = totals;
+    /// Starts again from nothing.
+    pub fn reset(&self) {
+        *self.totals.lock() = Totals::default();
         self.take_rejects();
         [&self.done, &self.size].into_iter().for_each(|counter| counter.store(0, Relaxed));
     }
 
-    pub fn totals(&self) -> Totals {
+    pub fn set_others(&self, totals: Totals) {
+        *self.others.lock() = totals;
+    }
+
+    pub fn own_totals(&self) -> Totals {
         self.totals.lock().clone()
+    }
+
+    /// What has become of the run's rows.
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.others.lock().clone();
+        totals.add(&self.totals.lock());
+        totals
     }
 
     pub fn activity(&self) -> Activity {
         Activity {
-            rows: self.totals.lock().read.values().sum(),
+            rows: self.totals().read.values().sum(),
             done: self.done.load(Relaxed),
             size: self.size.load(Relaxed),
             restoring: None,
@@ -132,6 +117,12 @@ impl Tally {
         let mut totals = self.totals.lock();
         totals.ahead_of_clock += rows as u64;
         totals.first_ahead_of_clock.get_or_insert(first);
+    }
+
+    /// Notes that some input is another worker's now.
+    pub(super) fn forget(&self, size: u64, done: u64) {
+        self.size.fetch_sub(size, Relaxed);
+        self.done.fetch_sub(done, Relaxed);
     }
 
     /// Notes that more input is known, and that more has been read.

@@ -64,6 +64,27 @@ impl Rows {
         self.ends.push(self.bytes.len());
     }
 
+    /// Appends them to `out`: their number and each one's length, in 4 bytes each, and then their bytes.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend((self.len() as u32).to_le_bytes());
+        out.extend(self.iter().flat_map(|row| (row.len() as u32).to_le_bytes()));
+        out.extend_from_slice(&self.bytes);
+    }
+
+    /// Takes what [`write`](Self::write) wrote off the front of `bytes`.
+    pub fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let number = |word: &[u8; 4]| u32::from_le_bytes(*word) as usize;
+        let count = number(bytes.split_off(..4)?.first_chunk()?);
+        let lengths = bytes.split_off(..count * 4)?.as_chunks().0.iter().map(number);
+        let ends: Vec<usize> = lengths
+            .scan(0, |end, length| {
+                *end += length;
+                Some(*end)
+            })
+            .collect();
+        Some(Self { bytes: bytes.split_off(..ends.last().copied().unwrap_or(0))?.to_vec(), ends })
+    }
+
     /// Removes all rows, and keeps the memory.
     pub fn clear(&mut self) {
         self.bytes.clear();

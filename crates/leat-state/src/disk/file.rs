@@ -102,7 +102,7 @@ impl Run {
             let checksum =
                 writer.finish().map_err(cause).context(place)?.map_or(0, |(_, checksum)| checksum.into_u128());
             let size = std::fs::metadata(&path).context(place)?.len();
-            files.push(SortedFile::open(disk, FileId::new(name, size, checksum))?);
+            files.push(SortedFile::open(disk, super::file_id(name, size, checksum))?);
         }
         Ok(Self(files))
     }

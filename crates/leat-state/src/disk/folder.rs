@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::FileId;
 
+const IDENTITY: &str = "worker";
+
 /// A worker's disposable copy of state. Nothing in it is trusted until its checksum has been checked.
 pub struct Folder {
     path: PathBuf,
@@ -48,6 +50,18 @@ impl Folder {
         Self { path, lock: OnceLock::new(), kept: false }
     }
 
+    /// The id of the workers that use it. If it has none, it gets `new`.
+    pub fn identity(&self, new: String) -> Result<String> {
+        let path = self.path.join(IDENTITY);
+        let found = fs::read_to_string(&path)
+            .ok()
+            .filter(|id| id.len() == new.len() && id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        found.map_or_else(
+            || fs::write(&path, &new).map(|()| new).context(|| format!("cannot write {}", path.display())),
+            Ok,
+        )
+    }
+
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
@@ -62,14 +76,14 @@ impl Folder {
         Ok(())
     }
 
-    /// Removes all files but those that `keep` wants.
+    /// Removes all files of state but those that `keep` wants.
     pub fn sweep(&self, keep: impl Fn(&str) -> bool) -> Result<()> {
         let sweep = || {
             self.make()?;
             for entry in fs::read_dir(&self.path)? {
                 let entry = entry?;
-                if !entry.file_name().to_str().is_some_and(&keep) {
-                    fs::remove_file(entry.path())?;
+                if let Some(name) = entry.file_name().to_str().filter(|&name| name != IDENTITY && !keep(name)) {
+                    self.remove(name);
                 }
             }
             io::Result::Ok(())
@@ -80,6 +94,17 @@ impl Folder {
     /// Removes a file that is of no more use. If that fails, the next sweep does it.
     pub fn remove(&self, name: &str) {
         fs::remove_file(self.path.join(name)).ok();
+    }
+
+    /// Removes everything, its identity too.
+    pub fn clear(&self) -> Result<()> {
+        self.remove(IDENTITY);
+        self.sweep(|_| false)
+    }
+
+    /// Whether it has a file of this name, damaged or not.
+    pub fn has(&self, name: &str) -> bool {
+        self.path.join(name).exists()
     }
 
     /// Whether it has this very file.
@@ -136,6 +161,6 @@ impl Summer {
     }
 
     fn id(&self, name: &str) -> FileId {
-        FileId::new(name.to_owned(), self.size, self.hasher.digest128())
+        super::file_id(name.to_owned(), self.size, self.hasher.digest128())
     }
 }

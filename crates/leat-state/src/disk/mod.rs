@@ -9,15 +9,18 @@ mod frozen;
 mod layers;
 mod merge;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use lsm_tree::{Cache, DescriptorTable};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 pub use folder::Folder;
 pub use layers::Layers;
+pub use leat_protocol::FileId;
 
 use crate::Memory;
 
@@ -25,7 +28,7 @@ const OPEN_FILES: usize = 256;
 
 /// What a worker's tasks share of the disk.
 pub struct Disk {
-    folder: Folder,
+    folder: Arc<Folder>,
     /// Starts the name of each file that this worker makes.
     writer: String,
     memory: Arc<Memory>,
@@ -35,18 +38,7 @@ pub struct Disk {
     numbers: AtomicU64,
     /// The memory of the filters that are kept in it.
     pinned: AtomicUsize,
-    damaged: AtomicBool,
-}
-
-/// An immutable file, on a disk or in a state location.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FileId {
-    /// The log of the worker that made it, a dash, and a number.
-    pub name: String,
-    /// Its length in bytes.
-    pub size: u64,
-    /// The XXH3-128 of its contents, high half first.
-    pub checksum: [u64; 2],
+    damaged: Mutex<BTreeSet<String>>,
 }
 
 /// The files that hold one task's records.
@@ -62,7 +54,7 @@ pub struct Runs {
 
 impl Disk {
     /// The disk of the worker whose log is `writer`.
-    pub fn new(folder: Folder, writer: &str, memory: Arc<Memory>) -> Arc<Self> {
+    pub fn new(folder: Arc<Folder>, writer: &str, memory: Arc<Memory>) -> Arc<Self> {
         let cache = Arc::new(Cache::with_capacity_bytes(memory.share(6) as u64));
         let (descriptors, writer) = (Arc::new(DescriptorTable::new(OPEN_FILES)), writer.to_owned());
         let (numbers, pinned, damaged) = Default::default();
@@ -79,14 +71,19 @@ impl Disk {
         &self.memory
     }
 
-    /// Whether a file has turned out to be damaged. Restoring again mends that.
-    pub fn is_damaged(&self) -> bool {
-        self.damaged.load(Relaxed)
+    /// Whether this worker made a file.
+    pub fn has_made(&self, name: &str) -> bool {
+        name.starts_with(&self.writer)
+    }
+
+    /// Deletes the files that have turned out to be damaged, and returns whether any has. Restoring again mends that.
+    pub fn wipe_damaged(&self) -> bool {
+        std::mem::take(&mut *self.damaged.lock()).into_iter().inspect(|name| self.folder.remove(name)).count() > 0
     }
 
     /// Notes that a file is damaged, and describes that.
     pub(crate) fn damage(&self, name: &str, cause: impl std::fmt::Display) -> leat_core::Error {
-        self.damaged.store(true, Relaxed);
+        self.damaged.lock().insert(name.to_owned());
         leat_core::Error::corrupt(format!("{}: the local copy is damaged: {cause}", self.path(name).display()))
     }
 
@@ -99,15 +96,8 @@ impl Disk {
     }
 }
 
-impl FileId {
-    pub(crate) fn new(name: String, size: u64, checksum: u128) -> Self {
-        Self { name, size, checksum: [(checksum >> 64) as u64, checksum as u64] }
-    }
-
-    /// The file of this name with these contents.
-    pub(crate) fn of(name: &str, contents: &[u8]) -> Self {
-        Self::new(name.to_owned(), contents.len() as u64, xxhash_rust::xxh3::xxh3_128(contents))
-    }
+pub(crate) fn file_id(name: String, size: u64, checksum: u128) -> FileId {
+    FileId { name, size, checksum: [(checksum >> 64) as u64, checksum as u64] }
 }
 
 impl Runs {

@@ -25,6 +25,12 @@ impl Format {
         Ok([&b"leat"[..], &self.kind, &self.version.to_le_bytes(), &length, &checksum, &body].concat())
     }
 
+    /// The version and the size that a frame claims to have.
+    pub fn peek(bytes: &[u8]) -> Result<(u32, u64)> {
+        let header = bytes.get(..HEADER).ok_or_else(cut_short)?;
+        Ok((u32::from_le_bytes(word(header, 8)), u64::from_le_bytes(word(header, 12)).saturating_add(HEADER as u64)))
+    }
+
     /// The body, and the size of the frame.
     pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<(T, usize)> {
         let (header, rest) = bytes.split_at_checked(HEADER).ok_or_else(cut_short)?;

@@ -2,23 +2,25 @@
 //!
 //! ```text
 //! binding                              the job and the coordinator that this location belongs to
-//! commits/RUN/LOG/SEQUENCE             one for each commit since the oldest snapshot
+//! commits/RUN/LOG/SEQUENCE             the commits that a restore or a receiver may need
 //! snapshots/LOG-NUMBER                 the manifests and sorted files of snapshots
 //! rejects/RUN/LOG/SEQUENCE             the rejects of a commit that has any
 //! ```
 
 use bytes::Bytes;
 use leat_core::{Context, Error, Reject, Result};
-use leat_protocol::CommitId;
+use leat_protocol::{CommitId, StoredFile};
 use serde::{Deserialize, Serialize};
 
 use super::frame::Format;
 use super::snapshot::stored_name;
-use super::{Commit, Store};
+use super::{Commit, Part, Requests, Store};
 use crate::in_parallel;
 
 const BINDING: Format = Format { kind: *b"bind", version: 1 };
 const REJECTS: Format = Format { kind: *b"rjct", version: 1 };
+/// One request for this much brings most commits whole, and the contents of the rest.
+const FIRST_READ_BYTES: u64 = 256 << 10;
 const DELETIONS: usize = 4;
 
 /// A state location.
@@ -36,17 +38,6 @@ pub struct Binding {
     pub job: String,
 }
 
-/// A file that may one day be deleted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum StoredFile {
-    /// A commit.
-    Commit(CommitId),
-    /// A commit's rejects.
-    Rejects(CommitId),
-    /// A manifest or a sorted file, by name.
-    Snapshot(String),
-}
-
 impl Location {
     /// The location in `store`.
     pub fn new(store: Store) -> Self {
@@ -57,6 +48,11 @@ impl Location {
     pub fn binding(&self) -> Result<Option<Binding>> {
         let Some(file) = self.store.read("binding")? else { return Ok(None) };
         Ok(Some(BINDING.decode(&file).context(|| self.store.describe("binding"))?.0))
+    }
+
+    /// Where it is, for messages.
+    pub fn describe(&self) -> String {
+        self.store.describe("").trim_end_matches('/').to_owned()
     }
 
     /// The error for a location that a run is said to have used, and that belongs to nobody.
@@ -80,15 +76,35 @@ impl Location {
         self.store.create(&name("commits", id), commit.encode()?)
     }
 
-    /// Reads and verifies a commit.
-    pub fn commit(&self, id: &CommitId) -> Result<Commit> {
-        self.read(&name("commits", id), Commit::decode)
+    /// Reads commits in turn, the next few ahead of time, and verifies the parts that are `wanted` of each.
+    pub fn commits<'i>(
+        &self,
+        ids: impl IntoIterator<Item = &'i CommitId>,
+        wanted: impl Fn(usize, &Part) -> bool,
+    ) -> impl Iterator<Item = Result<Commit>> {
+        let files: Vec<_> = ids.into_iter().map(|id| name("commits", id)).collect();
+        self.store.read_starts(files.clone(), FIRST_READ_BYTES).zip(files).enumerate().map(
+            move |(at, (start, file))| {
+                // The outer result is the store's, whose errors name the file already.
+                let mut failure = Ok(());
+                let mut read = |range| match self.store.read_range(&file, range) {
+                    Ok(bytes) => bytes.ok_or_else(missing),
+                    Err(error) => {
+                        failure = Err(error.clone());
+                        Err(error)
+                    }
+                };
+                let commit = self.decode(&file, start?, |start| {
+                    Commit::decode(start, FIRST_READ_BYTES, &mut read, |part| wanted(at, part))
+                });
+                failure.and(commit)
+            },
+        )
     }
 
-    /// Reads and verifies commits in turn, the next few ahead of time.
-    pub fn commits(&self, ids: &[CommitId]) -> impl Iterator<Item = Result<Commit>> {
-        let files: Vec<_> = ids.iter().map(|id| name("commits", id)).collect();
-        self.store.read_each(files.clone()).zip(files).map(|(bytes, file)| self.decode(&file, bytes?, Commit::decode))
+    /// How many requests have been made of the store.
+    pub fn requests(&self) -> Requests {
+        self.store.requests()
     }
 
     /// The commits of a run that have a file of rejects, in order. Some may never have been committed.
@@ -134,9 +150,12 @@ impl Location {
     }
 
     fn decode<T>(&self, file: &str, bytes: Option<Bytes>, decode: impl FnOnce(Bytes) -> Result<T>) -> Result<T> {
-        let bytes = bytes.ok_or_else(|| Error::corrupt("the file is missing"));
-        bytes.and_then(decode).context(|| self.store.describe(file))
+        bytes.ok_or_else(missing).and_then(decode).context(|| self.store.describe(file))
     }
+}
+
+fn missing() -> Error {
+    Error::corrupt("the file is missing")
 }
 
 fn name(folder: &str, id: &CommitId) -> String {

@@ -5,7 +5,7 @@ mod frame;
 mod location;
 mod snapshot;
 
-pub use commit::{Commit, Receipt, TaskCut};
-pub use leat_objects::Store;
-pub use location::{Binding, Location, StoredFile};
-pub use snapshot::{Manifest, Transfer};
+pub use commit::{Commit, Part};
+pub use leat_objects::{Requests, Store};
+pub use location::{Binding, Location};
+pub use snapshot::{Manifest, TaskCut, Transfer};

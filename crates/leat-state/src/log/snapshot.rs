@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leat_core::{Context, Error, Result};
+use leat_protocol::TaskKind;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_128;
 
+use super::Location;
 use super::frame::Format;
-use super::{Location, TaskCut};
-use crate::disk::{Disk, FileId, Runs};
+use crate::disk::{Disk, FileId, Runs, file_id};
 use crate::in_parallel;
 
 /// The version also covers the sorted files, which have format 3 of `lsm-tree`.
@@ -16,11 +18,22 @@ const FORMAT: Format = Format { kind: *b"snap", version: 1 };
 const DOWNLOADS: usize = 16;
 const UPLOADS: usize = 3;
 
-/// Every task of a worker, as of one cut.
+/// The tasks of a worker, as of one cut.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Each task, with no changes, and its files.
+    /// Each task, and its files.
     pub tasks: Vec<(TaskCut, Runs)>,
+}
+
+/// One task at the end of an epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskCut {
+    /// The name of its stage's state.
+    pub state: String,
+    /// Its place in the stage.
+    pub index: usize,
+    /// The watermark that it has sent on.
+    pub watermark: i64,
 }
 
 /// How a restore is getting on, in bytes.
@@ -39,10 +52,22 @@ impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &FileId> {
         self.tasks.iter().flat_map(|(_, runs)| runs.files())
     }
+
+    /// The files of one task.
+    pub fn runs(&self, task: &TaskKind) -> Option<&Runs> {
+        self.tasks.iter().find(|(cut, _)| (&cut.state, cut.index) == (&task.state, task.index)).map(|(_, runs)| runs)
+    }
 }
 
 pub(super) fn stored_name(name: &str) -> String {
     format!("snapshots/{name}")
+}
+
+impl Disk {
+    /// Reads a manifest that is on the disk.
+    pub fn manifest(&self, id: &FileId) -> Result<Manifest> {
+        Ok(FORMAT.decode(&std::fs::read(self.path(&id.name))?)?.0)
+    }
 }
 
 impl Location {
@@ -57,7 +82,7 @@ impl Location {
         let uploaded = new.iter().map(|file| file.size).sum();
         in_parallel(new, UPLOADS, |file| {
             let contents = std::fs::read(disk.path(&file.name)).map_err(|error| disk.damage(&file.name, error))?;
-            if FileId::of(&file.name, &contents) != *file {
+            if file_id(file.name.clone(), contents.len() as u64, xxh3_128(&contents)) != *file {
                 return Err(disk.damage(&file.name, "its checksum is wrong"));
             }
             self.store.create(&stored_name(&file.name), vec![contents.into()])
@@ -73,15 +98,26 @@ impl Location {
     /// Reads a manifest from the disk, to which it is first fetched if need be.
     pub fn fetch_manifest(&self, disk: &Disk, id: &FileId, transfer: &Transfer) -> Result<Manifest> {
         self.fetch(disk, vec![id], transfer)?;
-        let file = std::fs::read(disk.path(&id.name)).map_err(|error| disk.damage(&id.name, error))?;
-        Ok(FORMAT.decode(&file).context(|| self.store.describe(&stored_name(&id.name)))?.0)
+        disk.manifest(id).context(|| self.store.describe(&stored_name(&id.name)))
     }
 
     /// Gets files onto the disk: keeps those there that verify, and downloads the rest side by side.
-    pub fn fetch(&self, disk: &Disk, mut files: Vec<&FileId>, transfer: &Transfer) -> Result<()> {
+    pub fn fetch(&self, disk: &Disk, files: Vec<&FileId>, transfer: &Transfer) -> Result<()> {
+        self.fetch_while(disk, files, transfer, &|| Ok(()))
+    }
+
+    /// Does that, unless `go_on` fails, which it is asked before each file.
+    pub fn fetch_while(
+        &self,
+        disk: &Disk,
+        mut files: Vec<&FileId>,
+        transfer: &Transfer,
+        go_on: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<()> {
         transfer.needed.fetch_add(files.iter().map(|file| file.size).sum(), Relaxed);
         files.sort_by_key(|file| std::cmp::Reverse(file.size));
         in_parallel(files, DOWNLOADS, |file| {
+            go_on()?;
             if disk.folder().verify(file) {
                 transfer.reused.fetch_add(file.size, Relaxed);
                 return Ok(());

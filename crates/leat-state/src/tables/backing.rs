@@ -64,6 +64,20 @@ impl Backing {
         self.charge(if self.resident { 0 } else { size });
     }
 
+    /// About how large the task's state is: what is on disk, or what is in memory if that is more.
+    pub fn size(&self) -> u64 {
+        self.layers.runs().size().max(self.charged as u64)
+    }
+
+    /// Moves a copy's tables to the disk, and frees their memory.
+    pub fn spill(&mut self, state: &mut dyn Tables) -> Result<()> {
+        if self.charged == 0 {
+            return Ok(());
+        }
+        self.cut(state, false, Flush::Spill);
+        self.layers.flush()
+    }
+
     /// Ends the epoch, and returns its changes if `commits`.
     pub fn cut(&mut self, state: &mut dyn Tables, commits: bool, flush: Flush) -> Bytes {
         self.measure(state);

@@ -31,6 +31,12 @@ impl Tables for ValueTable {
     }
 }
 
+impl Tables for Vec<ValueTable> {
+    fn tables<'a>(&'a mut self, all: &mut Vec<&'a mut ValueTable>) {
+        all.extend(self);
+    }
+}
+
 impl<T: Tables> Tables for Option<T> {
     fn tables<'a>(&'a mut self, all: &mut Vec<&'a mut ValueTable>) {
         self.iter_mut().for_each(|state| state.tables(all));

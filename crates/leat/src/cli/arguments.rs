@@ -4,8 +4,9 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+
+use super::whereabouts::Whereabouts;
 
 /// Runs jobs over streams and files, exactly once.
 #[derive(Parser)]
@@ -27,9 +28,8 @@ pub enum Command<S: Args, T: Args> {
     Explain {
         #[command(flatten)]
         source: S,
-        /// The state folder of the run to compare it with [default: .leat/JOB, if it exists]
-        #[arg(long, value_name = "DIR", value_parser = state_folder())]
-        state: Option<PathBuf>,
+        #[command(flatten)]
+        whereabouts: Whereabouts,
     },
     /// Show where a run stands
     Status {
@@ -59,10 +59,9 @@ pub enum Command<S: Args, T: Args> {
 pub struct Run<S: Args> {
     #[command(flatten)]
     pub source: S,
-    /// The folder for durable state [default: .leat/JOB; none if the script writes no table]
-    #[arg(long, value_name = "DIR", value_parser = state_folder())]
-    pub state: Option<PathBuf>,
-    /// The folder for this worker's disposable copy of state [default: `local` in the state folder]
+    #[command(flatten)]
+    pub whereabouts: Whereabouts,
+    /// The folder for this worker's disposable copy of state, and its identity [default: `local` in the state folder; with a coordinator, .leat/JOB/local]
     #[arg(long, value_name = "DIR")]
     pub local_dir: Option<PathBuf>,
     /// The budget for state, caches and queues, such as 2GiB [default: half of the machine's or container's]
@@ -92,33 +91,31 @@ pub struct Run<S: Args> {
     /// The longest time between snapshots of state that is changing [default: 1min]
     #[arg(long, value_name = "TIME", value_parser = interval)]
     pub snapshot_interval: Option<Duration>,
+    /// How many other workers keep a warm copy of each task, if there are that many [default: 1]
+    #[arg(long, value_name = "N")]
+    pub standbys: Option<u8>,
+    /// This worker's rack; a task's copies are kept in different ones
+    #[arg(long, value_name = "NAME")]
+    pub rack: Option<String>,
+    /// How long this worker may be silent before others take its tasks [default: 6s]
+    #[arg(long, value_name = "TIME", value_parser = session)]
+    pub session_timeout: Option<Duration>,
 }
 
 /// A Rust job needs no argument to be found.
 #[derive(Args)]
 pub struct NoSource {}
 
-#[derive(Args)]
-pub struct StateOnly {
-    /// The job's state folder [default: .leat/JOB]
-    #[arg(long, value_name = "DIR", value_parser = state_folder())]
-    pub state: Option<PathBuf>,
-}
-
-pub fn state_folder() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().try_map(|path| {
-        if path.to_string_lossy().starts_with("s3://") {
-            Err("state in S3 needs a shared coordinator, and only the embedded one exists; give a folder")
-        } else {
-            Ok(path)
-        }
-    })
-}
-
 fn interval(text: &str) -> Result<Duration, String> {
     let interval = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
     let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
     if allowed.contains(&interval) { Ok(interval) } else { Err("it must be from 1 ms to 24 h".to_owned()) }
+}
+
+fn session(text: &str) -> Result<Duration, String> {
+    let timeout = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = Duration::from_millis(500)..=Duration::from_secs(600);
+    if allowed.contains(&timeout) { Ok(timeout) } else { Err("it must be from 500 ms to 10 min".to_owned()) }
 }
 
 fn budget(text: &str) -> Result<usize, String> {

@@ -11,13 +11,14 @@ mod signals;
 mod steer;
 mod subject;
 mod terminal;
+mod whereabouts;
 
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
 
 use crate::{ErrorKind, Job, Request, Result};
-use arguments::{Arguments, Command, NoSource, StateOnly};
+use arguments::{Arguments, Command, NoSource};
 use subject::Subject;
 
 /// Runs the `leat` command with this process's arguments.
@@ -55,7 +56,7 @@ impl Job {
     ///
     /// The job's own options are the flags' defaults. Its state is in `.leat/NAME` unless it has a folder.
     pub fn main(self) -> ExitCode {
-        exit(dispatch(&self, Arguments::<NoSource, StateOnly>::parse().command, || ()))
+        exit(dispatch(&self, Arguments::<NoSource, whereabouts::Whereabouts>::parse().command, || ()))
     }
 }
 
@@ -73,7 +74,7 @@ fn exit(result: Result<()>) -> ExitCode {
 fn dispatch<S: Args, T: Args>(subject: &impl Subject<S, T>, command: Command<S, T>, trim: fn()) -> Result<()> {
     match command {
         Command::Run(arguments) => run::run(|| subject.plan(&arguments.source), &arguments, trim),
-        Command::Explain { source, state } => steer::explain(subject.plan(&source)?, state),
+        Command::Explain { source, whereabouts } => steer::explain(subject.plan(&source)?, &whereabouts),
         Command::Status { target, json } => steer::status(&subject.admin(&target)?, json),
         Command::Rejects { target, json } => steer::rejects(&subject.admin(&target)?, json),
         Command::Suspend(target) => steer::ask(&subject.admin(&target)?, Request::Suspend),

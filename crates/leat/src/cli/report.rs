@@ -1,12 +1,12 @@
 //! Summaries, statuses and rejects, as text for people.
 
-use std::path::Path;
 use std::time::Duration;
 
 use crate::{Ending, Notice, Outcome, Reject, Restored, RunStatus, Status, TaskStatus, Totals, Upgrade};
 use indicatif::{DecimalBytes, HumanCount};
 
-pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> String {
+/// `state` is the flags that lead to the run's state, if it has any.
+pub fn summary(outcome: &Outcome, state: Option<&str>, elapsed: Duration) -> String {
     let (seconds, run) = (elapsed.as_secs_f64(), state.map_or(String::new(), |_| format!(" run {}", outcome.run)));
     let mut lines = vec![match (outcome.ending, state) {
         (Ending::Finished, _) => format!("Finished{run} in {seconds:.2} s."),
@@ -21,7 +21,7 @@ pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> St
     lines.extend(accounts(&outcome.totals));
     lines.extend(outcome.first_rejects.iter().map(|reject| format!("    {reject}")));
     lines.extend((outcome.totals.rejected() > 0).then(|| match state {
-        Some(state) => format!("  `leat rejects --state {}` lists them.", state.display()),
+        Some(state) => format!("  `leat rejects {state}` lists them."),
         None => "  Run with --state DIR to keep them for `leat rejects`.".to_owned(),
     }));
     lines.join("\n")
@@ -31,6 +31,9 @@ pub fn summary(outcome: &Outcome, state: Option<&Path>, elapsed: Duration) -> St
 pub fn notice(notice: &Notice) -> Option<String> {
     Some(match notice {
         Notice::Resuming(run) => format!("Resuming run {run}."),
+        Notice::Rejoining(run) => {
+            format!("This worker's log was sealed. It drops what it had not committed, and joins run {run} again.")
+        }
         Notice::StandingBy(worker) => format!("Worker {worker} has this run. Standing by, to take over if it stops."),
         Notice::Restored(Restored { fetched, reused, commits, took }) => format!(
             "Restored in {:.2} s: fetched {}, reused {} from the local disk, applied {}.",
@@ -55,21 +58,43 @@ pub fn upgrade(upgrade: &Upgrade) -> String {
 }
 
 pub fn status(status: &Status) -> String {
-    let Status { job, run, workers, tasks, rows, snapshot_sizes } = status;
+    let Status { job, run, workers, tasks, rows, snapshot_sizes, .. } = status;
     let key = run.key.as_ref().map_or(String::new(), |key| format!(" ({key})"));
     let mut lines =
         vec![format!("Run {}{key} of {job} is {}, after {}.", run.id, run.status, counted(run.commits, "commit"))];
     lines.extend(run.reason.iter().map(|reason| format!("  reason    {reason}")));
-    lines.extend(workers.iter().map(|worker| format!("  worker    {worker}")));
+    lines.extend(workers.iter().map(|id| worker(id, tasks)));
     if workers.is_empty() && run.status == RunStatus::Running {
-        lines.push("  Its worker is gone; `leat run` resumes it.".to_owned());
+        lines.push("  Its workers are gone; `leat run` resumes it.".to_owned());
     }
     lines.extend(accounts(rows));
     lines.extend(snapshot_sizes.last().map(|size| format!("  snapshot  {}", DecimalBytes(*size))));
     lines.extend(
         tasks.chunk_by(|a, b| a.operator == b.operator).enumerate().map(|(number, tasks)| stage(number + 1, tasks)),
     );
+    if workers.len() > 1 {
+        lines.push(format!("  {:<9} {:<13} standbys, with their lags in commits", "task", "owner"));
+        lines.extend(tasks.iter().filter(|task| !task.finished).map(placement));
+    }
     lines.join("\n")
+}
+
+fn worker(id: &String, tasks: &[TaskStatus]) -> String {
+    let count =
+        |has: &dyn Fn(&TaskStatus) -> bool| tasks.iter().filter(|task| !task.finished && has(task)).count() as u64;
+    let (runs, copies) = (count(&|task| task.owner.as_ref() == Some(id)), count(&|task| task.standbys.contains(id)));
+    format!("  worker    {id}: {}, {}", counted(runs, "task"), counted(copies, "standby"))
+}
+
+fn placement(task: &TaskStatus) -> String {
+    let standby = |id: &String| format!("{id} ({})", task.lags.get(id).map_or("restoring".to_owned(), u64::to_string));
+    let standbys = task.standbys.iter().map(standby).collect::<Vec<_>>().join(", ");
+    let mut text = format!("  {:<9} {:<13} {standbys}", task.id, task.owner.as_deref().unwrap_or("none"));
+    text.extend(
+        task.intended.iter().filter(|&id| task.owner.as_ref() != Some(id)).map(|id| format!("; bound for {id}")),
+    );
+    text.extend(task.reason.iter().map(|reason| format!("; moved as {reason}")));
+    text
 }
 
 pub fn reject(reject: &Reject) -> String {

@@ -9,6 +9,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::signals::Signals;
 use super::subject::Planned;
+use super::whereabouts::default_state;
 use super::{arguments, report, terminal};
 
 const REFRESH: Duration = Duration::from_millis(100);
@@ -24,7 +25,14 @@ pub fn run(
     let Planned { job, mut options } = plan()?;
     let first_remarks = job.remarks();
     terminal::warn(first_remarks.clone());
-    options.state = arguments.state.clone().map(Into::into).or(options.state);
+    options.state = arguments.whereabouts.state(&options.name, options.state.take())?;
+    if options.state.as_ref().is_some_and(|state| state.coordinator.is_some()) {
+        // The state folder may be on another machine.
+        options.local_dir.get_or_insert_with(|| default_state(&options.name).join("local"));
+    }
+    options.standbys = arguments.standbys.map_or(options.standbys, usize::from);
+    options.rack = arguments.rack.clone().or(options.rack);
+    options.session_timeout = arguments.session_timeout.unwrap_or(options.session_timeout);
     (options.local_dir, options.memory) =
         (arguments.local_dir.clone().or(options.local_dir), arguments.memory.or(options.memory));
     options.snapshot_interval = arguments.snapshot_interval.unwrap_or(options.snapshot_interval);
@@ -55,7 +63,9 @@ pub fn run(
                 control.request(Request::Suspend);
                 progress.hide();
                 if waited > PATIENCE && signals.let_the_next_kill() {
-                    terminal::note("Stopping at the next commit. Another signal stops at once.");
+                    terminal::note(
+                        "Stopping at the next commit, once any other workers have this one's tasks. Another signal stops at once.",
+                    );
                 }
             } else if started.elapsed() > PATIENCE {
                 progress.show(control.activity());
@@ -66,7 +76,8 @@ pub fn run(
     // A closed pipe is a quiet ending only if nothing else was left to write.
     let is_failure = |error: &Error| error.kind() == ErrorKind::OutputClosed && !job.only_shows();
     let outcome = outcome.map_err(|error| if is_failure(&error) { Error::io(error) } else { error })?;
-    terminal::note(&report::summary(&outcome, options.state.as_ref().map(|state| &*state.folder), started.elapsed()));
+    let flags = options.state.as_ref().map(|state| arguments.whereabouts.flags(state));
+    terminal::note(&report::summary(&outcome, flags.as_deref(), started.elapsed()));
     Ok(())
 }
 

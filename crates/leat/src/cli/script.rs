@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args, ValueEnum};
 
-use super::subject::{Planned, Subject, default_state};
+use super::subject::{Planned, Subject};
+use super::whereabouts::{Whereabouts, default_state};
 use crate::{Admin, Error, Job, Result, ResultFormat, State};
 
 #[derive(Args)]
@@ -26,14 +27,14 @@ pub struct Source {
 }
 
 #[derive(Args)]
-#[group(required = true, multiple = true)]
+#[group(skip)]
+#[command(group(ArgGroup::new("target").args(["script", "state"]).required(true).multiple(true)))]
 pub struct Target {
     /// The job's script, to find its default state folder
     #[arg(value_name = "JOB.sql")]
     pub script: Option<PathBuf>,
-    /// The job's state folder
-    #[arg(long, value_name = "DIR", value_parser = super::arguments::state_folder())]
-    pub state: Option<PathBuf>,
+    #[command(flatten)]
+    pub whereabouts: Whereabouts,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -88,10 +89,10 @@ fn read_script(path: &Path) -> Result<String> {
 
 impl Target {
     fn state(&self) -> Result<State> {
-        if let Some(state) = &self.state {
-            return Ok(state.into());
-        }
-        let planned = Source { script: self.script.clone(), sql: None, format: None }.plan()?;
-        planned.options.state.ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))
+        let source = Source { script: self.script.clone(), sql: None, format: None };
+        let own = if self.whereabouts.state.is_some() { None } else { source.plan()?.options.state };
+        self.whereabouts
+            .state("job", own)?
+            .ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))
     }
 }

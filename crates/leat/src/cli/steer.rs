@@ -1,15 +1,19 @@
 //! The commands that look at or steer a run from outside.
 
-use std::path::PathBuf;
-
-use crate::{Admin, Error, Request, Result, RunStatus, State};
+use crate::{Admin, Error, Request, Result, RunStatus};
 
 use super::subject::Planned;
+use super::whereabouts::Whereabouts;
 use super::{report, terminal};
 
-pub fn explain(Planned { job, options }: Planned, state: Option<PathBuf>) -> Result<()> {
-    let state = state.map(State::from).or(options.state).filter(|state| state.folder.exists());
-    let upgrade = state.map(|state| job.upgrade(&state)).transpose()?.flatten();
+pub fn explain(Planned { job, options }: Planned, whereabouts: &Whereabouts) -> Result<()> {
+    let state = whereabouts.state(&options.name, options.state.clone())?;
+    let state = state.filter(|state| state.coordinator.is_some() || state.folder.exists());
+    let upgrade = state.map(|state| job.upgrade(&state)).transpose();
+    // A coordinator that no job has used has no run to compare with.
+    let upgrade = upgrade
+        .or_else(|error| if error.kind() == crate::ErrorKind::Invalid { Ok(None) } else { Err(error) })?
+        .flatten();
     terminal::warn(job.remarks());
     terminal::print(job.explain()?.trim_end())?;
     upgrade.map_or(Ok(()), |upgrade| terminal::print(&report::upgrade(&upgrade)))

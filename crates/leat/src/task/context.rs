@@ -59,6 +59,11 @@ impl<'a, T: Task> Context<'a, T> {
         Timestamp(self.scope.now())
     }
 
+    /// The id of the run, which is the same on all its workers and after every restart.
+    pub fn run_id(&self) -> String {
+        self.scope.run_id()
+    }
+
     /// Sends a value on.
     pub fn emit(&mut self, output: T::Output) -> Result<()> {
         let (values, times, rows) = &mut self.emitted;

@@ -84,7 +84,7 @@ fn files_that_are_read_ahead_come_in_order_whatever_their_size() {
     for (number, size) in (0..40).filter_map(|number| Some((number, size(number)?))) {
         store.create(&number.to_string(), vec![vec![0; size].into()]).unwrap();
     }
-    let found = store.read_each((0..40).map(|number| number.to_string()).collect());
+    let found = store.read_starts((0..40).map(|number| number.to_string()).collect(), 8 << 20);
     assert!(found.map(|bytes| bytes.unwrap().map(|bytes| bytes.len())).eq((0..40).map(size)));
 }
 

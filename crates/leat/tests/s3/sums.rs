@@ -35,7 +35,7 @@ impl Sums {
         );
         let job = Job::from_sql(&script, "sums", ResultFormat::Json).unwrap();
         let mut options = job.options("sums");
-        options.state = Some(State { folder: folder.path().join("coordinator"), store: Some(store) });
+        options.state = Some(State { store: Some(store), ..folder.path().join("coordinator").into() });
         (options.local_dir, options.memory) = (Some(folder.path().join("local")), Some(MEMORY));
         (options.threads, options.commit_interval) = (2, Duration::from_millis(20));
         Self { job, options, rows: 0, expected: BTreeMap::new(), folder }

@@ -20,6 +20,7 @@ pub struct Names {
     writer: String,
     extension: &'static str,
     log: String,
+    spared: Vec<String>,
     staged_prefix: String,
     last_stamp: u64,
 }
@@ -45,7 +46,7 @@ impl<'a> Published<'a> {
 
 impl Names {
     pub fn new(context: &SinkContext, extension: &'static str, present: &Listed) -> Self {
-        let SinkContext { job, location, run, log, sink } = context;
+        let SinkContext { job, location, run, log, sink, spared } = context;
         let stamps = present.iter().filter_map(|(path, _)| Some(Published::parse(path)?.stamp));
         Self {
             job: tag(job),
@@ -53,6 +54,7 @@ impl Names {
             writer: tag(&format!("{location}-{log}-{sink}")),
             extension,
             log: log.clone(),
+            spared: spared.clone(),
             staged_prefix: format!(".staged-{location}-"),
             last_stamp: stamps.max().unwrap_or(0),
         }
@@ -61,17 +63,17 @@ impl Names {
     /// The staged and the published name of a new file.
     pub fn next(&mut self) -> (String, String) {
         self.last_stamp = (self.last_stamp + 1).max(time::now() as u64);
-        let Self { job, run, writer, extension, log, staged_prefix, last_stamp: stamp } = self;
+        let Self { job, run, writer, extension, log, staged_prefix, last_stamp: stamp, .. } = self;
         (
             format!("{staged_prefix}{log}-{stamp}-{writer}"),
             format!("part-{stamp:0STAMP_DIGITS$}-{job}-{run}-{writer}.{extension}"),
         )
     }
 
-    /// Whether this worker or an earlier one staged the file, in any run with this state location.
+    /// Whether this worker, or an earlier one that is not spared, staged the file, in any run with this state location.
     pub fn is_staged(&self, name: &OsStr) -> bool {
         let log = name.to_str().and_then(|name| name.strip_prefix(&self.staged_prefix)?.split('-').next());
-        log.is_some_and(|log| log <= self.log.as_str())
+        log.is_some_and(|log| log <= self.log.as_str() && !self.spared.iter().any(|spared| spared == log))
     }
 
     pub fn is_from_earlier_run(&self, path: &Path) -> bool {

@@ -25,9 +25,9 @@ pub(crate) struct Combiner {
 /// The groups of one batch, for one task.
 #[derive(Default)]
 pub(crate) struct Partials {
-    pub(super) keys: Rows,
-    pub(super) times: Vec<i64>,
-    pub(super) cells: Rows,
+    pub keys: Rows,
+    pub times: Vec<i64>,
+    pub cells: Rows,
 }
 
 impl Partials {

@@ -60,6 +60,11 @@ impl<'a> Scope<'a> {
         self.host.partition()
     }
 
+    /// The id of the run.
+    pub fn run_id(&self) -> String {
+        self.host.signals().run.lock().clone().unwrap_or_default()
+    }
+
     /// Sends rows on.
     pub fn emit(&mut self, batch: Batch) -> Result<()> {
         (self.out)(batch)

@@ -1,9 +1,12 @@
-//! A reader task: a source's splits, their positions and their watermarks.
+//! The reader tasks that a worker runs for one source. They share a schedule and a watermark, so on
+//! one worker a source is read as if it had a single task.
 //!
 //! Threads claim chunks one at a time, each with a ticket, and then work on them side by side. They
 //! take turns, in ticket order, for the two things whose order matters: moving the watermark, and
 //! delivering the output. So a source read on many threads behaves as if it were read on one.
 
+mod dealing;
+mod positions;
 mod schedule;
 mod splits;
 #[cfg(test)]
@@ -15,17 +18,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use leat_core::time::END;
-use leat_core::{Next, Result, Split};
-use leat_state::disk::{Disk, Layers};
-use leat_state::tables::{Backing, Flush, Tables};
+use leat_core::time::{END, START};
+use leat_core::{Next, Result, Split, SplitReader};
+use leat_protocol::{Progress, SourcePlan};
+use leat_state::tables::Flush;
 use parking_lot::Mutex;
 
-use super::{Mode, Signals, Tally};
+pub(crate) use dealing::deal;
+
+use super::{Mode, Signals, Tally, TaskReport, TaskState};
 use crate::graph::{Read, SourceTime, Stream};
 use schedule::{Chore, Pace, Schedule, Wish};
-use splits::Splits;
+use splits::{Share, Splits};
 use turn::Turn;
 use turnstile::Turnstile;
 
@@ -64,7 +68,7 @@ impl<'a> Reader<'a> {
         mode: Mode,
         tally: Arc<Tally>,
         signals: Arc<Signals>,
-        disk: &Arc<Disk>,
+        plan: SourcePlan,
     ) -> Self {
         tally.read(&read.table, 0);
         read.source.rewind();
@@ -76,10 +80,10 @@ impl<'a> Reader<'a> {
             by_clock: matches!(read.time, Some(SourceTime::Processing)),
             idle_timeout: idle_timeout(read),
         };
-        let (splits, schedule) = (
-            Mutex::new(Splits::new(tally.clone(), Backing::new(disk, true))),
-            Mutex::new(Schedule::new(pace, Instant::now())),
-        );
+        // With no task it has nothing to read, as if its input had ended.
+        let mut schedule = Schedule::new(pace, Instant::now());
+        schedule.restart(END);
+        let (splits, schedule) = (Mutex::new(Splits::new(plan, tally.clone())), Mutex::new(schedule));
         Self {
             read,
             output,
@@ -93,32 +97,39 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn restore<T>(&self, watermark: i64, work: impl FnOnce(&mut dyn Tables, &mut Backing) -> T) -> T {
-        self.schedule.lock().raise(watermark);
-        let splits = &mut *self.splits.lock();
-        work(&mut splits.saved, &mut splits.backing)
-    }
-
-    /// Whether reading on from the restored positions gives what reading `found` from the start would.
-    pub fn can_continue(&self, found: &[Split]) -> Result<bool> {
-        Ok(!self.has_lost()? && self.splits.lock().can_continue(found, &*self.read.source)?)
-    }
-
-    /// Whether the source has removed records that lay after the restored positions.
-    pub fn has_lost(&self) -> Result<bool> {
-        self.splits.lock().has_lost(&*self.read.source)
-    }
-
-    /// Begins with the splits that the source has now, each where the run left it.
-    pub fn start(&self, found: Vec<Split>) -> Result<()> {
-        let mut splits = self.splits.lock();
-        if self.schedule.lock().watermark() != END {
-            splits.check_none_lost(&found)?;
-            self.add(&mut splits, found)?;
+    /// Starts tasks, with no turn in progress. Each is its place in the stage, its state and its watermark.
+    /// Of the splits that the source has now, theirs begin where the run left them.
+    pub fn take_on(&self, tasks: Vec<(usize, Arc<Mutex<TaskState>>, i64)>, found: Vec<Split>) -> Result<()> {
+        let (mut splits, sent) = (self.splits.lock(), self.schedule.lock().watermark());
+        splits.shares.values_mut().for_each(|share| share.floor = share.floor.max(sent));
+        for (index, state, floor) in tasks {
+            if floor != END {
+                state.lock().check_none_gone(&found)?;
+                splits.stamp(if matches!(self.read.time, Some(SourceTime::Processing)) { floor } else { START });
+            }
+            splits.shares.insert(index, Share { state, floor });
         }
+        self.schedule.lock().restart(splits.shares.values().map(|share| share.floor).min().unwrap_or(END));
+        self.add(&mut splits, found)?;
         splits.mark_backlog();
         self.has_caught_up.store(!splits.has_backlog(), Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Stops a task, just after a cut. Returns its open splits, which may take a moment to close.
+    pub fn give_up(&self, index: usize) -> Vec<Box<dyn SplitReader>> {
+        let (mut splits, mut schedule) = (self.splits.lock(), self.schedule.lock());
+        let given_up = splits.give_up(index);
+        given_up.iter().for_each(|(split, _)| schedule.remove(*split));
+        if splits.shares.is_empty() {
+            schedule.restart(END);
+        }
+        given_up.into_iter().filter_map(|(_, reader)| reader).collect()
+    }
+
+    /// Learns the greatest watermark that the rows of another worker's splits have made.
+    pub fn hear(&self, reached: i64) {
+        self.schedule.lock().hear(reached, Instant::now());
     }
 
     pub fn has_caught_up(&self) -> bool {
@@ -153,7 +164,10 @@ impl<'a> Reader<'a> {
             Some(Chore::Drain) => Claim::Drain,
             Some(Chore::Tick) => Claim::Tick,
             Some(Chore::Discover) => {
+                // Like a quiet split, it notes its peers' watermark, confirms that it has no new split, and then adopts it.
+                let heard = self.schedule.lock().heard();
                 self.add(&mut splits, self.read.source.discover()?)?;
+                self.schedule.lock().reach(heard);
                 Claim::Tick
             }
             Some(Chore::Read { split, peers }) => {
@@ -185,23 +199,28 @@ impl<'a> Reader<'a> {
         Ok(Some(Turn::new(self, splits.ticket(), claim, chunk, stamp)))
     }
 
-    /// Ends the epoch, with no turn in progress. Returns its changes, and its records on disk.
-    pub fn cut(&self, commits: bool, flush: Flush) -> Result<(Bytes, Arc<Layers>)> {
-        let (splits, schedule) = (&mut *self.splits.lock(), self.schedule.lock());
-        splits.save(|split| schedule.own_watermark(split))?;
-        Ok((splits.backing.cut(&mut splits.saved, commits, flush), splits.backing.layers().clone()))
+    /// Brings its tasks' state up to date, with no turn in progress.
+    pub fn save(&self) -> Result<()> {
+        let (mut splits, schedule) = (self.splits.lock(), self.schedule.lock());
+        splits.save(|split| schedule.own_watermark(split))
     }
 
-    /// What its watermark waits for, in words.
-    pub fn waiting_for(&self) -> Option<String> {
+    /// Ends the epoch of a task that has sent `watermark` on.
+    pub fn cut(&self, index: usize, watermark: i64, commits: bool, flush: Flush) -> TaskReport {
         let (splits, schedule) = (self.splits.lock(), self.schedule.lock());
-        schedule.laggard().map(|split| format!("newer rows in {}", splits.id(split)))
+        let TaskState { tables, backing } = &mut *splits.shares[&index].state.lock();
+        let laggard = schedule.laggard().filter(|&split| splits.share(split) == Some(index));
+        let waiting_for = laggard.map(|split| format!("newer rows in {}", splits.id(split)));
+        let progress = Progress { watermark, reached: schedule.highest(), waiting_for, ..Progress::default() };
+        TaskReport { progress, changes: backing.cut(tables, commits, flush), layers: Some(backing.layers().clone()) }
     }
 
     fn add(&self, splits: &mut Splits, found: Vec<Split>) -> Result<()> {
         for split in found {
             if let Some(added) = splits.add(split)? {
-                self.schedule.lock().add(added.watermark, added.unread, added.has_ended);
+                let mut schedule = self.schedule.lock();
+                let split = schedule.add(added.watermark, added.unread, added.has_ended);
+                schedule.adopt(split, added.floor);
             }
         }
         Ok(())

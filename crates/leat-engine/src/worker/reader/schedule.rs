@@ -75,6 +75,8 @@ pub(super) struct Schedule {
     last_reminder: Instant,
     /// The greatest watermark that any split's own rows have made.
     highest: i64,
+    /// What other workers' splits have made of that.
+    heard: i64,
     /// The reader's watermark.
     watermark: i64,
     size: u64,
@@ -109,6 +111,7 @@ impl Schedule {
             woken: Woken::default(),
             last_reminder: now,
             highest,
+            heard: START,
             watermark,
             size: 0,
             last_rows,
@@ -121,7 +124,7 @@ impl Schedule {
     }
 
     /// Adds a split under the next index. It starts no lower than what the reader has promised.
-    pub fn add(&mut self, own: i64, unread: u64, has_ended: bool) {
+    pub fn add(&mut self, own: i64, unread: u64, has_ended: bool) -> usize {
         let entry = (own.max(self.watermark), self.splits.len());
         self.splits.push(SplitTime { own, watermark: entry.0, is_fetched: false });
         (self.highest, self.size) = (self.highest.max(own), self.size + unread);
@@ -130,6 +133,42 @@ impl Schedule {
                 set.insert(entry);
             }
         }
+        entry.1
+    }
+
+    /// Forgets a split that another worker is to read.
+    pub fn remove(&mut self, split: usize) {
+        self.end(split);
+        self.flowing.remove(&(self.splits[split].watermark, split));
+        self.pending.remove(&split);
+    }
+
+    /// Begins anew from a watermark, which may be lower, because the reader has other tasks now.
+    pub fn restart(&mut self, watermark: i64) {
+        (self.watermark, self.last_tick) = (watermark, None);
+        if self.drain == Drain::Claimed {
+            self.drain = Drain::Asked;
+        }
+    }
+
+    /// Notes how far the rows of other workers' splits have got. While that moves, the source is not idle.
+    pub fn hear(&mut self, reached: i64, now: Instant) {
+        if reached > self.heard.max(self.highest) {
+            (self.heard, self.last_rows) = (reached, now);
+        }
+    }
+
+    pub fn heard(&self) -> i64 {
+        self.heard
+    }
+
+    /// Lets quiet splits adopt a watermark that was heard.
+    pub fn reach(&mut self, heard: i64) {
+        self.highest = self.highest.max(heard);
+    }
+
+    pub fn highest(&self) -> i64 {
+        self.highest
     }
 
     pub fn drain(&mut self) {
@@ -251,7 +290,7 @@ impl Schedule {
         self.raise(match self.live.first() {
             None if can_end => END,
             _ if self.pace.by_clock => stamp,
-            None => self.highest,
+            None => self.highest.max(self.idle_watermark(self.last_poll)),
             Some(&(least, _)) => least,
         });
         self.watermark

@@ -1,22 +1,24 @@
-//! A reader's splits and their positions.
+//! The splits of the reader tasks that a worker runs for one source.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::task::Waker;
 
-use leat_core::time::START;
-use leat_core::{Error, Next, Result, Source, Split, SplitReader};
-use leat_state::tables::{Backing, ValueTable};
-use serde::{Deserialize, Serialize};
+use leat_core::time::{END, START};
+use leat_core::{Next, Result, Source, Split, SplitReader};
+use leat_protocol::SourcePlan;
+use parking_lot::Mutex;
 
-use crate::worker::Tally;
+use super::dealing::reader_of;
+use super::positions::Saved;
+use crate::worker::{Tally, TaskState};
 
 pub(super) struct Splits {
+    plan: SourcePlan,
+    /// The tasks, by their places in the stage.
+    pub shares: BTreeMap<usize, Share>,
     all: Vec<Open>,
     known: HashSet<String>,
-    /// A [`Saved`] for each split that has been read from, by its id.
-    pub saved: ValueTable,
-    pub backing: Backing,
     /// The splits that have not yet been read as far as they reached at the start.
     backlog: BTreeSet<usize>,
     /// The splits that have moved since the last cut.
@@ -26,70 +28,47 @@ pub(super) struct Splits {
     tally: Arc<Tally>,
 }
 
-struct Open {
-    split: Split,
-    saved: Saved,
-    reader: Option<Box<dyn SplitReader>>,
+/// One reader task.
+pub(super) struct Share {
+    pub state: Arc<Mutex<TaskState>>,
+    /// A watermark that it has sent on. The reader's own falls below that when it takes on a slower task.
+    pub floor: i64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    position: Option<Vec<u8>>,
-    progress: u64,
-    /// The split's size when it was last seen.
-    size: u64,
-    /// Its version when it was first seen.
-    version: String,
-    /// What its own rows made of its watermark.
-    watermark: i64,
-    has_ended: bool,
+struct Open {
+    split: Split,
+    /// Its task, until the worker gives that up.
+    share: Option<usize>,
+    saved: Saved,
+    reader: Option<Box<dyn SplitReader>>,
 }
 
 /// A split that is new to this worker.
 pub(super) struct Added {
     pub watermark: i64,
+    pub floor: i64,
     pub unread: u64,
     pub has_ended: bool,
 }
 
-fn decode(bytes: &[u8]) -> Result<Saved> {
-    postcard::from_bytes(bytes).map_err(|error| Error::corrupt(format!("a stored position is unreadable: {error}")))
-}
-
 impl Splits {
-    pub fn new(tally: Arc<Tally>, backing: Backing) -> Self {
-        let (all, known, saved, moved, backlog) = Default::default();
-        Self { all, known, saved, backing, backlog, moved, tickets: 0, last_stamp: START, tally }
+    pub fn new(plan: SourcePlan, tally: Arc<Tally>) -> Self {
+        let (shares, all, known, moved, backlog) = Default::default();
+        Self { plan, shares, all, known, backlog, moved, tickets: 0, last_stamp: START, tally }
     }
 
-    /// Whether every saved split is among those `found`, and still holds what was read from it. A
-    /// bounded source promises nothing about how it changes, so its splits must be the first
-    /// ones, and untouched.
-    pub fn can_continue(&self, found: &[Split], source: &dyn Source) -> Result<bool> {
-        let is_bounded = source.poll_interval().is_none();
-        let candidates = found.iter().take(if is_bounded { self.saved.iter().count() } else { usize::MAX });
-        let candidates: HashMap<&[u8], &Split> = candidates.map(|split| (split.id.as_bytes(), split)).collect();
-        for (id, saved) in self.saved.iter() {
-            let (Some(split), saved) = (candidates.get(id), decode(saved)?) else { return Ok(false) };
-            let may_grow = !is_bounded && !saved.has_ended;
-            let has_only_grown =
-                || source.open(split, saved.position.as_deref()).and_then(|mut reader| reader.next()).is_ok();
-            if split.version != saved.version && !(may_grow && has_only_grown()) {
-                return Ok(false);
-            }
+    /// Forgets a task, just after a cut, and returns the splits that it had, with their readers.
+    pub fn give_up(&mut self, share: usize) -> Vec<(usize, Option<Box<dyn SplitReader>>)> {
+        self.shares.remove(&share);
+        let own: Vec<_> = (0..self.all.len()).filter(|&split| self.all[split].share == Some(share)).collect();
+        for split in &own {
+            let open = &mut self.all[*split];
+            open.share = None;
+            self.known.remove(&open.split.id);
+            self.backlog.remove(split);
+            self.tally.forget(open.saved.size, open.saved.progress);
         }
-        Ok(true)
-    }
-
-    pub fn has_lost(&self, source: &dyn Source) -> Result<bool> {
-        for (id, saved) in self.saved.iter() {
-            if let Some(position) = decode(saved)?.position
-                && source.has_lost(&String::from_utf8_lossy(id), &position)?
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        own.into_iter().map(|split| (split, self.all[split].reader.take())).collect()
     }
 
     pub fn is_in_backlog(&self, split: usize) -> bool {
@@ -97,7 +76,8 @@ impl Splits {
     }
 
     pub fn mark_backlog(&mut self) {
-        let is_behind = |open: &Open| !open.saved.has_ended && open.saved.progress < open.split.size;
+        let is_behind =
+            |open: &Open| open.share.is_some() && !open.saved.has_ended && open.saved.progress < open.split.size;
         self.backlog = (0..self.all.len()).filter(|&split| is_behind(&self.all[split])).collect();
     }
 
@@ -105,45 +85,22 @@ impl Splits {
         !self.backlog.is_empty()
     }
 
-    /// Fails if a split that was only partly read is no longer among those `found`.
-    pub fn check_none_lost(&self, found: &[Split]) -> Result<()> {
-        let found: HashSet<&[u8]> = found.iter().map(|split| split.id.as_bytes()).collect();
-        for (id, saved) in self.saved.iter().filter(|(id, _)| !found.contains(id)) {
-            let saved = decode(saved)?;
-            if !saved.has_ended && saved.progress < saved.size {
-                let id = String::from_utf8_lossy(id);
-                return Err(Error::io(format!(
-                    "{id} is gone, and only part of it was read; put it back, or start again with --new-run"
-                )));
-            }
-        }
-        Ok(())
+    /// Adds a split under the next index, unless it is known, or belongs to a task that is finished or elsewhere.
+    pub fn add(&mut self, split: Split) -> Result<Option<Added>> {
+        let index = reader_of(&self.plan, &split);
+        let share = self.shares.get(&index).filter(|share| share.floor != END && self.known.insert(split.id.clone()));
+        let Some(Share { state, floor }) = share else { return Ok(None) };
+        let saved = state.lock().position(&split)?;
+        self.tally.advance(split.size, saved.progress);
+        let unread = split.size.saturating_sub(saved.progress);
+        let added = Added { watermark: saved.watermark, floor: *floor, unread, has_ended: saved.has_ended };
+        self.all.push(Open { split, share: Some(index), saved, reader: None });
+        Ok(Some(added))
     }
 
-    /// Adds a split under the next index, unless it is known.
-    pub fn add(&mut self, split: Split) -> Result<Option<Added>> {
-        if !self.known.insert(split.id.clone()) {
-            return Ok(None);
-        }
-        let saved = match self.saved.find(split.id.as_bytes())? {
-            Some(slot) => Saved { size: split.size, ..decode(self.saved.value(slot))? },
-            None => Saved {
-                position: None,
-                progress: 0,
-                size: split.size,
-                version: split.version.clone(),
-                watermark: START,
-                has_ended: false,
-            },
-        };
-        self.tally.advance(split.size, saved.progress);
-        let added = Added {
-            watermark: saved.watermark,
-            unread: split.size.saturating_sub(saved.progress),
-            has_ended: saved.has_ended,
-        };
-        self.all.push(Open { split, saved, reader: None });
-        Ok(Some(added))
+    /// The task that has a split.
+    pub fn share(&self, split: usize) -> Option<usize> {
+        self.all[split].share
     }
 
     pub fn id(&self, split: usize) -> &str {
@@ -193,12 +150,12 @@ impl Splits {
         self.last_stamp
     }
 
-    /// Brings the table of positions up to date.
+    /// Brings the tables of positions up to date.
     pub fn save(&mut self, watermark_of: impl Fn(usize) -> i64) -> Result<()> {
         for split in std::mem::take(&mut self.moved) {
-            let Open { split: Split { id, .. }, saved, reader } = &mut self.all[split];
+            let Open { split: Split { id, .. }, share, saved, reader } = &mut self.all[split];
             (saved.position, saved.watermark) = (reader.as_ref().map(|reader| reader.position()), watermark_of(split));
-            self.saved.put(id.as_bytes(), &postcard::to_stdvec(saved).map_err(Error::internal)?);
+            share.iter().try_for_each(|share| self.shares[share].state.lock().set_position(id, saved))?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ fn schedule(splits: usize, poll_interval: Option<Duration>, now: Instant) -> Sch
         has_fixed_splits: poll_interval.is_none(),
     };
     let mut schedule = Schedule::new(pace, now);
-    (0..splits).for_each(|_| schedule.add(START, 1, false));
+    (0..splits).for_each(|_| _ = schedule.add(START, 1, false));
     schedule
 }
 

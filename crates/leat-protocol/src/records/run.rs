@@ -16,28 +16,35 @@ pub struct Run {
     pub status: RunStatus,
     /// Why it failed.
     pub reason: Option<String>,
-    /// What its worker has been asked to do.
+    /// What its workers have been asked to do.
     pub request: Option<Request>,
     /// The job and its data, as last seen.
     pub job: JobShape,
-    /// For each state that an upgrade added, the log in which it began.
-    pub additions: BTreeMap<String, String>,
-    /// Where each source that decides so starts and ends, in its own words, by the name of its state.
+    /// For each source, by the name of its state, what was settled when the run first had it.
     #[serde(default)]
-    pub plans: BTreeMap<String, String>,
+    pub sources: BTreeMap<String, SourcePlan>,
     /// The number of tasks in each keyed stage.
     pub parallelism: usize,
     /// How many logs it and the runs before it have opened, so that a later log has a greater id.
     pub starts: u32,
-    /// The log of the worker that owns its tasks, which may be dead.
-    pub owner: Option<String>,
+}
+
+/// How a source is read. By default one reader task has all its splits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourcePlan {
+    /// Where it starts and ends, in its own words, if it decides that.
+    pub range: Option<String>,
+    /// The number of reader tasks beyond the first.
+    pub more_readers: usize,
+    /// The reader of each split that was dealt out by size, by the hash of its id.
+    pub dealt: BTreeMap<u64, usize>,
 }
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RunStatus {
-    /// A worker has started on it, and has not said that it stopped.
+    /// Some worker has started on it, and has not said that it stopped.
     Running,
     /// Stopped at a commit, with its windows open.
     Suspended,
@@ -99,20 +106,8 @@ impl Display for RunStatus {
 impl Run {
     /// A run that no worker has started on.
     pub fn new(id: String, key: Option<String>, parallelism: usize) -> Self {
-        let (status, job) = (RunStatus::Suspended, JobShape::default());
-        Self {
-            id,
-            key,
-            status,
-            reason: None,
-            request: None,
-            job,
-            additions: BTreeMap::new(),
-            plans: BTreeMap::new(),
-            parallelism,
-            starts: 0,
-            owner: None,
-        }
+        let (status, job, sources) = (RunStatus::Suspended, JobShape::default(), BTreeMap::new());
+        Self { id, key, status, reason: None, request: None, job, sources, parallelism, starts: 0 }
     }
 
     /// The id of the next log, made unique by `nonce`.
@@ -120,30 +115,20 @@ impl Run {
         format!("{:06x}{nonce}", self.starts + 1)
     }
 
-    /// The run once the worker of `log` has taken it over.
-    pub fn started(self, log: &str, job: JobShape) -> Self {
-        // A drain outlives the worker that was asked for it; a suspend is over once that worker is gone.
-        let request = self.request.filter(|&request| request == Request::Drain);
-        let (status, starts, owner) = (RunStatus::Running, self.starts + 1, Some(log.to_owned()));
-        let added = job
-            .states
-            .difference(&self.job.states)
-            .filter(|_| !self.job.states.is_empty())
-            .map(|state| (state.clone(), log.to_owned()));
-        let additions =
-            self.additions.clone().into_iter().filter(|(state, _)| job.states.contains(state)).chain(added).collect();
-        Self { status, reason: None, request, job, additions, starts, owner, ..self }
+    /// Asks its workers for something. Input that was ended stays ended.
+    pub fn ask(&mut self, request: Request) {
+        self.request = self.request.filter(|&earlier| earlier == Request::Drain).or(Some(request));
     }
 
-    /// Whether what `log` stored for a state still counts. It does not if an upgrade has dropped
-    /// that state since, even if a later one added it again.
-    pub fn still_has(&self, state: &str, log: &str) -> bool {
-        self.job.states.contains(state) && self.additions.get(state).is_none_or(|began| began.as_str() <= log)
+    /// Ends it, for now or for good.
+    pub fn stop(&mut self, status: RunStatus, reason: Option<String>) {
+        (self.status, self.reason, self.request) = (status, reason, self.request.filter(|_| !status.is_final()));
     }
+}
 
-    /// The run once it has no worker.
-    pub fn stopped(self, status: RunStatus, reason: Option<String>) -> Self {
-        let request = self.request.filter(|_| !status.is_final());
-        Self { status, reason, request, owner: None, ..self }
+impl SourcePlan {
+    /// The reader of the split whose id has this hash.
+    pub fn reader_of(&self, hash: u64) -> usize {
+        self.dealt.get(&hash).copied().unwrap_or((hash % (self.more_readers as u64 + 1)) as usize)
     }
 }
