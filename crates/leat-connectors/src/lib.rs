@@ -5,6 +5,8 @@ mod connector;
 mod console;
 mod files;
 mod format;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod options;
 mod stored;
 mod table;
@@ -19,6 +21,8 @@ pub fn publish(kind: &str, receipt: &[u8]) -> Result<()> {
     match kind {
         files::KIND => files::publish(receipt, None),
         console::KIND => console::publish(receipt),
+        #[cfg(feature = "kafka")]
+        kafka::KIND => kafka::publish(receipt),
         blackhole::KIND => Ok(()),
         _ => Err(Error::corrupt(format!("output was committed for the unknown connector '{kind}'"))),
     }

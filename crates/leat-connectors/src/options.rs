@@ -92,6 +92,31 @@ impl<'a> Options<'a> {
     }
 }
 
+#[cfg(feature = "kafka")]
+impl<'a> Options<'a> {
+    /// Each option that starts with `prefix`, by the rest of its name.
+    pub fn with_prefix(&mut self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        self.asked.extend(self.values.keys().filter(|key| key.starts_with(prefix)).cloned());
+        self.values.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.as_str())))
+    }
+
+    /// Has `parse` read the options that start with `prefix`, as if they did not.
+    pub fn within<T>(&mut self, prefix: &str, parse: impl FnOnce(&mut Options<'_>) -> Checked<T>) -> Checked<T> {
+        let inner =
+            self.values.iter().filter_map(|(key, value)| Some((key.strip_prefix(prefix)?.into(), value.clone())));
+        let values = inner.collect();
+        let mut options = Options::new(&values);
+        let parsed = parse(&mut options);
+        self.asked.extend(options.asked.iter().map(|key| format!("{prefix}{key}")));
+        parsed.map_err(|OptionError { key, message }| {
+            let named: std::collections::BTreeSet<_> = options.asked.iter().chain(&key).collect();
+            let prefixed = |text: String, name| text.replace(&format!("'{name}'"), &format!("'{prefix}{name}'"));
+            let message = named.into_iter().fold(message, prefixed);
+            OptionError { key: key.map(|key| format!("{prefix}{key}")), message }
+        })
+    }
+}
+
 /// Says that `text` is none of `choices`, and which is nearest.
 pub fn not_among<'a>(text: &str, choices: impl Iterator<Item = &'a str> + Clone) -> String {
     let listed: Vec<String> = choices.clone().map(quoted).collect();

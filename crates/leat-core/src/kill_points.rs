@@ -19,6 +19,11 @@ static TARGET: LazyLock<Option<Target>> = LazyLock::new(|| {
     })
 });
 
+/// Whether the process is to be stopped at `step`, some time.
+pub fn is_chosen(step: &str) -> bool {
+    TARGET.as_ref().is_some_and(|target| target.step == step)
+}
+
 /// Raises the signal if this is the chosen time that `step` is reached.
 #[allow(unsafe_code)]
 pub fn reached(step: &str) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion_common::{DFSchema, Result};
 use datafusion_expr::{Expr, ExprSchemable};
-use leat_connectors::{Column, Reading};
+use leat_connectors::{Column, Reading, Writing};
 use sqlparser::ast::{self, BinaryOperator, Ident};
 
 use crate::algebra::expr::{self, column};
@@ -21,6 +21,8 @@ pub(crate) struct Table {
     pub options: Options,
     /// What the source can deliver: the physical columns, then metadata.
     pub stored: Vec<Column>,
+    /// What a sink takes, in the order of declaration: the physical columns, and metadata that is not `VIRTUAL`.
+    pub written: Vec<(Column, Field)>,
     /// The columns of a scan: `stored`, the time of reading, and the event time if there is one.
     pub scanned: Vec<Field>,
     pub event_time: Option<EventTime>,
@@ -76,13 +78,16 @@ impl Table {
             connector,
             options,
             stored: (0..physical.len()).map(Column::Physical).collect(),
+            written: (0..).map(Column::Physical).zip(physical.clone()).collect(),
             columns: physical.iter().enumerate().map(|(index, field)| (field.name().clone(), column(index))).collect(),
             scanned: physical.into_iter().map(|field| field.with_nullable(true)).collect(),
             event_time: None,
         };
         table.add_metadata(definition, binder)?;
         table.add_computed(definition, binder)?;
-        table.columns.sort_by_key(|(name, _)| definition.columns.iter().position(|column| column.name.value == *name));
+        let declared = |name: &str| definition.columns.iter().position(|column| column.name.value == name);
+        table.columns.sort_by_key(|(name, _)| declared(name));
+        table.written.sort_by_key(|(_, field)| declared(field.name()));
         if let Some((time, watermark)) = &definition.watermark {
             table.add_watermark(time, watermark, binder).at(time.span)?;
         }
@@ -106,6 +111,22 @@ impl Table {
         self.connector.reading(columns).map_err(|error| self.options.fault(error))
     }
 
+    pub fn writing(&self, overwrite: bool) -> Result<Writing> {
+        let columns: Vec<_> = self.written.iter().map(|(column, _)| column.clone()).collect();
+        self.connector.writing_with(overwrite, &columns).map_err(|error| self.options.fault(error))
+    }
+
+    pub fn written_fields(&self) -> Vec<Field> {
+        self.written.iter().map(|(_, field)| field.clone()).collect()
+    }
+
+    /// Where the columns of the primary key are among the written ones.
+    pub fn written_key(&self) -> Vec<usize> {
+        let is_key =
+            |column: &Column| matches!(column, Column::Physical(at) if self.connector.primary_key.contains(at));
+        (0..self.written.len()).filter(|&index| is_key(&self.written[index].0)).collect()
+    }
+
     /// `scanned`, with its columns named by position.
     fn positional(&self) -> Result<DFSchema> {
         expr::positional(self.scanned.iter().map(Field::data_type))
@@ -113,9 +134,13 @@ impl Table {
 
     fn add_metadata(&mut self, definition: &TableDefinition, binder: &Binder) -> Result<()> {
         for ColumnDefinition { name, kind } in &definition.columns {
-            let ColumnKind::Metadata { data_type, key } = kind else { continue };
+            let ColumnKind::Metadata { data_type, key, is_virtual } = kind else { continue };
             let declared = binder.scalars().data_type(data_type).at(name.span)?;
-            self.scanned.push(Field::new(&name.value, self.connector.metadata_type(&key.value).at(key.span)?, true));
+            let field = Field::new(&name.value, self.connector.metadata_type(&key.value).at(key.span)?, true);
+            if !is_virtual && self.connector.writes_metadata(&key.value) {
+                self.written.push((Column::Metadata(key.value.clone()), field.clone()));
+            }
+            self.scanned.push(field);
             let value =
                 binder.scalars().assign(column(self.stored.len()), &self.positional()?, &declared).at(name.span)?;
             self.columns.push((name.value.clone(), value));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::{Expr, lit};
+use leat_engine::graph::DeadLetters;
 use sqlparser::ast::{Ident, Query};
 use sqlparser::tokenizer::Span;
 
@@ -27,7 +28,11 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
         let algebra = job.binder.algebra;
         let mut graph = lower(algebra, &outputs, settings.state_ttl.filter(|_| !algebra.batch))?;
         graph.parallelism = settings.parallelism;
-        let written_tables = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
+        let mut written_tables: Vec<_> = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
+        if let Some(name) = &settings.dead_letter_table {
+            graph.send_rejects_to(job.dead_letters(name).at(name.span)?);
+            written_tables.push(name.value.clone());
+        }
         let (inferred_tables, remarks) =
             (job.binder.inference.statements.clone(), job.binder.inference.remarks.clone());
         let read = job.binder.tables_read().map(|(table, _)| table).chain(job.binder.side_inputs());
@@ -52,6 +57,9 @@ pub(crate) fn plan_query(script: &str, options: &PlanOptions, embedding: &Embedd
     let mut settings = Settings::of(&statements)?;
     if settings.state_ttl.is_some() || settings.parallelism.is_some() || settings.commit_interval.is_some() {
         return Err(invalid("a query in a Rust job cannot set the job's state TTL, parallelism or commit interval"));
+    }
+    if settings.dead_letter_table.is_some() {
+        return Err(invalid("a query in a Rust job cannot set the job's dead-letter table; use Flow::dead_letters"));
     }
     settings.scalars = settings.scalars.with_functions(&embedding.functions).map_err(invalid)?;
     if embedding.is_streaming {
@@ -189,7 +197,7 @@ impl Job<'_> {
         let Named::Table(table) = self.binder.named(&insert.table)?.clone() else {
             return Err(invalid(format!("`{}` is a view, which cannot be written", insert.table.value)));
         };
-        let fields = table.connector.schema.fields();
+        let fields = table.written_fields();
         let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
         let mut values = vec![lit(ScalarValue::Null); fields.len()];
 
@@ -225,9 +233,9 @@ impl Job<'_> {
         self.write(&insert.table, table, insert.overwrite, &rows, values)
     }
 
-    /// Writes one of `values` to each physical column.
+    /// Writes one of `values` to each column that the table takes.
     fn write(&mut self, name: &Ident, table: Rc<Table>, overwrite: bool, rows: &Rel, values: Vec<Expr>) -> Result<()> {
-        let assign = |(value, field): (Expr, &Arc<Field>)| {
+        let assign = |(value, field): (Expr, Field)| {
             let in_column = |cause: &str| invalid(format!("column `{}`: {cause}", field.name()));
             if !field.is_nullable() && rows.type_of(&value)? == DataType::Null {
                 return Err(in_column("it is NOT NULL, and is given no value"));
@@ -237,7 +245,7 @@ impl Job<'_> {
             let required = Builtin::Required(format!("{}.{}", table.name(), field.name()));
             Ok(if field.is_nullable() { value } else { required.call(vec![value], field.data_type().clone()) })
         };
-        let values = values.into_iter().zip(table.connector.schema.fields()).map(assign).collect::<Result<_>>()?;
+        let values = values.into_iter().zip(table.written_fields()).map(assign).collect::<Result<_>>()?;
         let rows = self.binder.algebra.project(rows, values)?;
         match self.targets.iter_mut().find(|target| target.table == table) {
             Some(target) if target.overwrite || overwrite => {
@@ -259,9 +267,19 @@ impl Job<'_> {
         Ok(outputs)
     }
 
-    fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
+    fn dead_letters(&self, name: &Ident) -> Result<DeadLetters> {
+        let table = match self.binder.named(name)? {
+            Named::Table(table) if self.targets.iter().all(|target| target.table != *table) => table,
+            _ => return Err(invalid("dead letters need a table that no statement writes")),
+        };
+        self.check_unread(table)?;
+        DeadLetters::new(table.name(), &Schema::new(table.written_fields()), table.writing(false)?.sink)
+            .map_err(invalid)
+    }
+
+    fn check_unread(&self, table: &Table) -> Result<()> {
         let inputs = self.binder.tables_read().map(|(read, _)| read).chain(self.binder.side_inputs());
-        let is_fed = |read: &&Table| *read == &**table || table.connector.feeds(&read.connector);
+        let is_fed = |read: &&Table| *read == table || table.connector.feeds(&read.connector);
         if let Some(read) = inputs.filter(is_fed).min_by_key(|read| read.name()) {
             return Err(invalid(format!(
                 "all statements run together, so the script cannot read `{}` while it writes there; \
@@ -269,12 +287,22 @@ impl Job<'_> {
                 read.name()
             )));
         }
+        Ok(())
+    }
+
+    fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
+        self.check_unread(table)?;
         let rows = if let [only] = rows.as_slice() { only.clone() } else { self.binder.algebra.union(rows.clone())? };
-        let writing = table.connector.writing(*overwrite).map_err(|error| table.options.fault(error))?;
+        let is_upsert = table.connector.is_upsert();
+        let rows = if is_upsert { self.binder.algebra.keyed_by(&rows, &table.written_key())? } else { rows };
+        let writing = table.writing(*overwrite)?;
         if !rows.append_only && !writing.takes_updates {
             let batch = if rows.bounded { ", or run in batch mode, which writes only final rows" } else { "" };
+            let is_topic = table.connector.options.contains_key("topic");
+            let upsert = if is_topic { " or 'connector' = 'upsert-kafka'" } else { "" };
             return Err(invalid(format!(
-                "the query updates its results, but `{}` can only be appended to; use 'format' = 'debezium-json'{batch}",
+                "the query updates its results, but `{}` can only be appended to; \
+                 use 'format' = 'debezium-json'{upsert}{batch}",
                 table.name()
             )));
         }
@@ -288,7 +316,7 @@ impl Job<'_> {
             clock: None,
             name: table.name().to_owned(),
             detail: format!("{verb}, {}{layout}", table.options.description),
-            fields: fields.iter().map(|field| field.as_ref().clone().with_nullable(true)).collect(),
+            fields: table.written_fields().into_iter().map(|field| field.with_nullable(true)).collect(),
             sink: writing.sink,
             rows,
             span: *span,

@@ -13,7 +13,8 @@ use crate::mask::PathMask;
 use crate::script::Property;
 
 /// An option whose key has one of these is a credential. It is never shown, and changing it does not change the job.
-const SECRET_WORDS: [&str; 7] = ["access-key", "credential", "jaas", "password", "secret", "token", "user-info"];
+const SECRET_WORDS: [&str; 9] =
+    ["access-key", "credential", "jaas", "key.pem", "keystore.key", "password", "secret", "token", "user-info"];
 
 pub(crate) type Environment<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use datafusion_common::Result;
 use leat_core::text::parse_duration;
+use sqlparser::ast::Ident;
 use sqlparser::tokenizer::Span;
 
 use crate::error::{Locate, refuse, unknown};
 use crate::scalar::Scalars;
 use crate::script::{Property, Statement};
 
-const KEYS: [&str; 6] = [
+const KEYS: [&str; 7] = [
     "execution.checkpointing.interval",
     "execution.runtime-mode",
     "parallelism.default",
+    "pipeline.dead-letter-table",
     "pipeline.name",
     "table.exec.state.ttl",
     "table.local-time-zone",
@@ -83,6 +85,7 @@ pub(crate) struct Settings {
     pub mode: Mode,
     pub scalars: Scalars,
     pub name: Option<String>,
+    pub dead_letter_table: Option<Ident>,
     pub commit_interval: Option<Duration>,
     pub parallelism: Option<usize>,
     pub state_ttl: Option<Duration>,
@@ -95,6 +98,7 @@ impl Settings {
             mode: Mode::Automatic,
             scalars,
             name: None,
+            dead_letter_table: None,
             commit_interval: None,
             parallelism: None,
             state_ttl: None,
@@ -137,6 +141,7 @@ impl Settings {
                 Ok(tasks @ 1..=1024) => self.parallelism = Some(tasks),
                 _ => return Err(refuse(span, "the parallelism must be a whole number from 1 to 1024")),
             },
+            "pipeline.dead-letter-table" => self.dead_letter_table = Some(value.clone()),
             "pipeline.name" => self.name = Some(text.to_owned()),
             "table.local-time-zone" => self.scalars = Scalars::new(text).at(span)?,
             "table.exec.state.ttl" => {

@@ -9,6 +9,7 @@
 mod certificates;
 pub mod fastavro;
 pub mod fuzz;
+pub mod kafka;
 pub mod minio;
 pub mod postgres;
 mod process;

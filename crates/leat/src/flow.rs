@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use leat_engine::graph::{self, Graph, Node, NodeId, Operator, StoredTypes};
+use leat_engine::graph::{self, DeadLetters, Graph, Node, NodeId, Operator, StoredTypes};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::connect::Input;
@@ -25,6 +25,7 @@ pub(crate) struct Draft {
     /// Whether even bounded input has watermarks, and gives updates.
     pub is_streaming: bool,
     pub written_tables: Vec<String>,
+    pub dead_letters: Option<DeadLetters>,
     stored: BTreeMap<String, BTreeMap<String, String>>,
     pub code: Code,
     /// The sources that have `scan.watermark.idle-timeout`.
@@ -86,8 +87,9 @@ impl Flow {
 
     /// The job, which is ready to start.
     pub fn build(self) -> Result<Job> {
-        let Draft { name, mut graph, written_tables, stored, code, mistake, .. } = self.draft().take();
+        let Draft { name, mut graph, written_tables, dead_letters, stored, code, mistake, .. } = self.draft().take();
         mistake.map_or(Ok(()), Err)?;
+        dead_letters.into_iter().for_each(|table| graph.send_rejects_to(table));
         check(&graph)?;
         graph.stored_types = Some(StoredTypes { descriptions: stored, check: Stored::check });
         code.adopt_runtime();
@@ -118,6 +120,11 @@ fn check(graph: &Graph) -> Result<()> {
     let (nodes, is_side) = (graph.nodes(), graph.side_nodes());
     if graph.reads().next().is_none() {
         return Err(Error::invalid("the flow reads nothing"));
+    }
+    if let Some((name, _)) =
+        graph.sinks().last().filter(|last| graph.sinks().filter(|sink| sink.0 == last.0).count() > 1)
+    {
+        return Err(Error::invalid(format!("two steps are called {name}")));
     }
     if graph.manual_commits && !nodes.iter().any(|node| matches!(node.operator, Operator::Process(_))) {
         return Err(Error::invalid("automatic commits are off, and there is no task to ask for any"));

@@ -15,6 +15,7 @@ mod following;
 mod full_disk;
 mod harness;
 mod inference;
+mod kafka;
 mod packed_files;
 mod runs;
 mod s3;

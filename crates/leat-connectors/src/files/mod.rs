@@ -97,19 +97,10 @@ impl Files {
 
     /// Leaves out how strictly the files are read, which may change while a run keeps its positions.
     fn identity(&self, table: &Table) -> String {
-        const STRICTNESS: [&str; 7] = [
-            "strict-types",
-            "skip-empty-rows",
-            "ignore-parse-errors",
-            "fail-on-missing-field",
-            "fail-on-missing-columns",
-            "ignore-trailing-unmappable",
-            "allow-trailing-comma",
-        ];
         let mut identity = format!("{} files at {}", self.format.name, self.path.display());
         for (key, value) in &table.options {
             let name = key.strip_prefix(self.format.name).and_then(|name| name.strip_prefix('.'));
-            if let Some(name) = name.filter(|name| !STRICTNESS.contains(name)) {
+            if let Some(name) = name.filter(|name| !crate::format::STRICTNESS.contains(name)) {
                 identity += &format!(", {name} {}", quoted(value));
             }
         }

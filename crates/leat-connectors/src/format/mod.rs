@@ -8,7 +8,7 @@ pub mod csv;
 mod decoder;
 pub mod infer;
 pub mod json;
-#[allow(dead_code, reason = "only topics have messages, and their connector is optional")]
+#[cfg_attr(not(feature = "kafka"), allow(dead_code, reason = "only topics have messages"))]
 pub mod message;
 pub mod notation;
 pub mod parquet;
@@ -50,6 +50,17 @@ pub enum Syntax {
     #[cfg(feature = "avro")]
     Avro(avro::Avro),
 }
+
+/// The options of formats that say only how strictly to read, which may change while a run keeps its positions.
+pub const STRICTNESS: [&str; 7] = [
+    "strict-types",
+    "skip-empty-rows",
+    "ignore-parse-errors",
+    "fail-on-missing-field",
+    "fail-on-missing-columns",
+    "ignore-trailing-unmappable",
+    "allow-trailing-comma",
+];
 
 type Parse = fn(&mut Options<'_>) -> Checked<Syntax>;
 

@@ -12,7 +12,7 @@ mod printable;
 mod tests;
 mod timestamp;
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 pub use calendar::{parse_date, parse_time, write_date, write_time};
 pub use decimal::{parse_decimal, parse_decimal_exactly, write_decimal};
@@ -22,6 +22,16 @@ pub use printable::{printable, printable_lines, quoted};
 pub use timestamp::TimestampText;
 
 use crate::Error;
+
+/// Bytes as text, with those that are not UTF-8 written `\xNN`.
+pub fn escaped(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
+    }
+    text
+}
 
 #[cold]
 fn refuse(text: &str, cause: impl Display) -> Error {

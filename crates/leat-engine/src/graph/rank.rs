@@ -7,7 +7,8 @@ pub struct Rank {
     pub keys: Vec<usize>,
     /// The order of a partition. With none it is the order of arrival.
     pub order: Vec<SortKey>,
-    /// Whether, among tied rows of an append-only input, the last to arrive leads.
+    /// Whether, among tied rows of an append-only input, the last to arrive leads. On an updating input it
+    /// reads upserts, with `last` 1 and no `order`: a row replaces its partition's, and any retraction removes that.
     pub newest_first: bool,
     /// How ties are numbered.
     pub ranking: Ranking,

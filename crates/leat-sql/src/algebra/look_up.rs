@@ -121,7 +121,8 @@ fn choose_keys(stream: &Rel, side: &Rel, table: &Table, on: &[Expr], is_latest: 
         )));
     }
     // A changelog retracts a row under its old keys, so any will do for it.
-    let takes_any = primary.is_empty() || (!side.append_only && !keys().any(follows_primary));
+    let retracts_rows = !side.append_only && !table.connector.is_upsert();
+    let takes_any = primary.is_empty() || (retracts_rows && !keys().any(follows_primary));
     let (chosen, rest): (Vec<_>, Vec<_>) =
         parts.into_iter().partition(|(_, key)| key.as_ref().is_some_and(|key| takes_any || follows_primary(key)));
     if chosen.is_empty() {

@@ -16,6 +16,7 @@ mod order;
 mod relation;
 mod stream;
 mod subquery;
+mod upsert;
 mod view;
 mod window;
 
@@ -76,6 +77,9 @@ impl<'a> Algebra<'a> {
         let mut scan = Relation::new(Op::Scan(table.clone()), vec![], columns, append_only);
         scan.bounded = source.poll_interval().is_none();
         let mut scan = self.add(scan)?;
+        if table.connector.is_upsert() {
+            scan = self.changes_of(&scan, &table.connector.primary_key)?;
+        }
         if self.batch {
             scan = self.consolidate(&scan)?;
         }

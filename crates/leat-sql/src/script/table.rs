@@ -35,7 +35,7 @@ pub(crate) struct ColumnDefinition {
 #[derive(Clone)]
 pub(crate) enum ColumnKind {
     Physical { data_type: DataType, not_null: bool },
-    Metadata { data_type: DataType, key: Ident },
+    Metadata { data_type: DataType, key: Ident, is_virtual: bool },
     Computed(Box<Expr>),
 }
 
@@ -96,8 +96,7 @@ fn stored(parser: &mut Parser, name: &Ident) -> Parsed<ColumnKind> {
         return Ok(ColumnKind::Physical { data_type, not_null });
     }
     let key = if eat(parser, "FROM") { string(parser)? } else { name.clone() };
-    eat(parser, "VIRTUAL");
-    Ok(ColumnKind::Metadata { data_type, key })
+    Ok(ColumnKind::Metadata { data_type, key, is_virtual: eat(parser, "VIRTUAL") })
 }
 
 fn starts_primary_key(parser: &mut Parser) -> Parsed<bool> {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use leat_connectors::{Column, Reading};
-use leat_core::arrow::datatypes::{Field, Schema};
-use leat_engine::graph::{Operator, Read};
+use leat_connectors::{Column, Reading, Writing};
+use leat_core::arrow::datatypes::{DataType, Field, Fields, Schema};
+use leat_engine::graph::{DeadLetters, Operator, Read};
 
 use super::{Input, Output, batch};
 use crate::stream::{Place, chain};
-use crate::{Flow, Record, Result, Stream, columns};
+use crate::{Error, Flow, Record, Result, Stream, columns};
 
 /// A built-in connector, with the options that it has in SQL. Its columns are the fields of the
 /// stream's type, and no others are decoded.
@@ -22,12 +22,15 @@ use crate::{Flow, Record, Result, Stream, columns};
 pub struct Table {
     options: BTreeMap<String, String>,
     overwrites: bool,
+    primary_key: Vec<String>,
+    metadata: Vec<String>,
 }
 
 impl Table {
     /// A table of this connector, such as `print` or `blackhole`.
     pub fn new(connector: &str) -> Self {
-        Self { options: BTreeMap::new(), overwrites: false }.option("connector", connector)
+        Self { options: BTreeMap::new(), overwrites: false, primary_key: vec![], metadata: vec![] }
+            .option("connector", connector)
     }
 
     /// JSON Lines in a file, a folder or a glob.
@@ -43,6 +46,33 @@ impl Table {
     /// Parquet in a file, a folder or a glob.
     pub fn parquet(path: impl AsRef<Path>) -> Self {
         Self::files(path.as_ref(), "parquet")
+    }
+
+    /// A Kafka topic whose values have a `format` such as `json`.
+    ///
+    /// ```
+    /// let orders = leat::Table::kafka("127.0.0.1:9092", "orders", "json")
+    ///     .option("properties.group.id", "billing")
+    ///     .metadata(["offset", "timestamp"]);
+    /// ```
+    #[cfg(feature = "kafka")]
+    pub fn kafka(servers: &str, topic: &str, format: &str) -> Self {
+        Self::new("kafka")
+            .option("properties.bootstrap.servers", servers)
+            .option("topic", topic)
+            .option("format", format)
+    }
+
+    /// Makes the fields with these names the connector's metadata of the same names.
+    #[must_use]
+    pub fn metadata<'a>(self, fields: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { metadata: fields.into_iter().map(str::to_owned).collect(), ..self }
+    }
+
+    /// Declares a primary key, as `upsert-kafka` needs.
+    #[must_use]
+    pub fn primary_key<'a>(self, fields: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { primary_key: fields.into_iter().map(str::to_owned).collect(), ..self }
     }
 
     /// Sets an option.
@@ -63,23 +93,57 @@ impl Table {
         Self::new("filesystem").option("path", path.to_str().unwrap_or_default()).option("format", format)
     }
 
-    fn declare<T: Record>(&self, name: &str) -> Result<leat_connectors::Table> {
-        let (schema, options) = (Arc::new(Schema::new(columns::fields::<T>()?)), self.options.clone());
-        Ok(leat_connectors::Table {
-            name: name.to_owned(),
-            schema,
-            partitioned_by: vec![],
-            primary_key: vec![],
-            options,
-        })
+    /// The table, and where each of `fields` is in it.
+    fn declare(&self, name: &str, fields: &Fields) -> Result<(leat_connectors::Table, Vec<Column>)> {
+        let (mut physical, mut columns) = (Vec::new(), Vec::new());
+        for field in fields {
+            if self.metadata.contains(field.name()) {
+                columns.push(Column::Metadata(field.name().clone()));
+            } else {
+                columns.push(Column::Physical(physical.len()));
+                physical.push(field.clone());
+            }
+        }
+        let unknown = |field: &String| Error::invalid(format!("table {name}: its rows have no field {field}"));
+        let schema = Arc::new(Schema::new(physical));
+        let key = self.primary_key.iter().map(|field| schema.index_of(field).map_err(|_| unknown(field)));
+        let (primary_key, options) = (key.collect::<Result<_>>()?, self.options.clone());
+        let table =
+            leat_connectors::Table { name: name.to_owned(), schema, partitioned_by: vec![], primary_key, options };
+        self.metadata.iter().try_for_each(|field| fields.find(field).map(drop).ok_or_else(|| unknown(field)))?;
+        Ok((table, columns))
+    }
+
+    fn writing(&self, name: &str, fields: &Fields) -> Result<Writing> {
+        let (table, columns) = self.declare(name, fields)?;
+        for field in fields.iter().filter(|field| self.metadata.contains(field.name())) {
+            match (field.data_type(), &table.metadata_type(field.name())?) {
+                (DataType::Timestamp(..), DataType::Timestamp(..)) => {}
+                (given, needed) if given == needed => {}
+                _ => {
+                    return Err(Error::invalid(format!("table {name}: the field {} has the wrong type", field.name())));
+                }
+            }
+        }
+        table.writing_with(self.overwrites, &columns)
+    }
+}
+
+impl Flow {
+    /// Writes each reject to a table, in the commit that sets it aside. No bad record then stops the job.
+    /// The columns are `kind`, `split`, `line`, `reason` and `record`.
+    pub fn dead_letters(&self, name: &str, table: Table) {
+        let (columns, mut draft) = (DeadLetters::columns(), self.draft());
+        let sink = table.writing(name, columns.fields()).map(|writing| writing.sink);
+        draft.dead_letters = draft.accept(sink.and_then(|sink| DeadLetters::new(name, &columns, sink)));
+        draft.written_tables.push(name.to_owned());
     }
 }
 
 impl<T: Record> Input<T> for Table {
     fn open(self, flow: &Flow, name: &str) -> Stream<T> {
-        let reading = self.declare::<T>(name).and_then(|table| {
-            table.reading(&(0..table.schema.fields().len()).map(Column::Physical).collect::<Vec<_>>())
-        });
+        let declared = columns::fields::<T>().and_then(|fields| self.declare(name, &fields));
+        let reading = declared.and_then(|(table, columns)| table.reading(&columns));
         let reading = flow.draft().accept(reading);
         Stream::of_rows(flow, reading.map(|reading| add_read(flow, name, reading)).unwrap_or_default())
     }
@@ -87,10 +151,10 @@ impl<T: Record> Input<T> for Table {
 
 impl<T: Record> Output<T> for Table {
     fn open(self, stream: Stream<T>, name: &str) {
-        let writing = self.declare::<T>(name).and_then(|table| table.writing(self.overwrites));
+        let writing = columns::fields::<T>().and_then(|fields| self.writing(name, &fields));
         let Some(writing) = stream.flow.draft().accept(writing) else { return };
         // Other options may be secrets.
-        let shown = ["connector", "path", "format"].iter().filter_map(|&key| self.options.get(key));
+        let shown = ["connector", "path", "topic", "format"].iter().filter_map(|&key| self.options.get(key));
         let detail = shown.fold(if self.overwrites { "overwrite" } else { "append" }.to_owned(), |text, value| {
             format!("{text}, {}", value.escape_debug())
         });

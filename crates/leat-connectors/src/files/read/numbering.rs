@@ -1,7 +1,6 @@
 //! Says where a record is. Lines are only counted when a reject asks.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::sync::Arc;
 
 use leat_core::arrow::buffer::Buffer;
@@ -91,7 +90,7 @@ impl BlockRecords {
         let rest = &self.block[offset..];
         let record = &rest[..self.decoder.record_len_in_block(rest)];
         let record = record.strip_suffix(b"\r\n").or(record.strip_suffix(b"\n")).unwrap_or(record);
-        Ok((Place { split: self.path.to_string(), line, column: None }, with_bytes_escaped(record)))
+        Ok((Place { split: self.path.to_string(), line, column: None }, leat_core::text::escaped(record)))
     }
 }
 
@@ -103,13 +102,4 @@ impl Records for BlockRecords {
 
 pub fn newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
-}
-
-fn with_bytes_escaped(record: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in record.utf8_chunks() {
-        text.push_str(chunk.valid());
-        chunk.invalid().iter().for_each(|byte| _ = write!(text, "\\x{byte:02X}"));
-    }
-    text
 }

@@ -56,7 +56,7 @@ impl Format {
     /// `subject` is what a schema registry calls these messages unless told, as in `orders-value`.
     pub fn message_encoder(&self, fields: Fields, subject: &str) -> Result<Arc<dyn MessageEncoder>> {
         Ok(match self.syntax.clone() {
-            Syntax::Json(json) => Arc::new(LineEncoder::new(json.encoder(fields.clone()), json.decoder(fields))),
+            Syntax::Json(json) => json.message_encoder(fields),
             Syntax::Debezium(debezium) => {
                 Arc::new(LineEncoder::new(debezium.encoder(fields.clone())?, debezium.decoder(fields)))
             }
@@ -72,6 +72,12 @@ impl Format {
 
     fn only_for_files(&self) -> Error {
         Error::invalid(format!("the format '{}' is only for files", self.name))
+    }
+}
+
+impl super::json::Json {
+    pub fn message_encoder(self, fields: Fields) -> Arc<dyn MessageEncoder> {
+        Arc::new(LineEncoder::new(self.encoder(fields.clone()), self.decoder(fields)))
     }
 }
 
@@ -145,6 +151,10 @@ impl MessagesBuilder {
         self.block.push(b'\n');
         self.ends.push(u32::try_from(self.block.len()).expect("a block of messages is under 4 GiB"));
         result
+    }
+
+    pub fn size(&self) -> usize {
+        self.block.len()
     }
 
     pub fn finish(self) -> Messages {

@@ -51,7 +51,7 @@ impl Ranker {
             keys: Columns::key(input, &spec.keys),
             order: Columns::sorted(input, &spec.order),
             time: time_column(spec).filter(|&column| input.lead(column).is_some()),
-            partitions: Partitions::new(spec, input.append_only),
+            partitions: Partitions::new(spec, input.append_only || spec.newest_first),
             timers: TimeIndex::default(),
             numberings: ValueTable::default(),
             touched: Touched::default(),

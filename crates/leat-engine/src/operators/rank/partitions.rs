@@ -92,12 +92,15 @@ impl Partitions {
         if !self.append_only {
             return counted::add(&mut self.entries, root, name, &[row], weight);
         }
-        if !self.is_crowded(root) {
-            return self.entries.add(root, name, &[row]);
-        }
-        if self.ranking == Ranking::RowNumber {
+        if self.ranking == Ranking::RowNumber && self.is_crowded(root) {
             let cursor = self.entries.last(root)?;
             self.entries.delete(cursor);
+        }
+        // Only an upsert can be a retraction here, and the row that it deletes has just gone.
+        if weight < 0 {
+            return Ok(());
+        }
+        if !self.is_crowded(root) {
             return self.entries.add(root, name, &[row]);
         }
         self.entries.add(root, name, &[row])?;
