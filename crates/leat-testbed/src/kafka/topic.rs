@@ -91,7 +91,8 @@ impl Topic {
             let headers = headers.iter().map(|(key, value)| Header { key, value: Some(value) });
             let headers = Some(headers.fold(OwnedHeaders::new(), OwnedHeaders::insert));
             let (key, payload) = (key.as_deref(), value.as_deref());
-            let record = BaseRecord::<[u8], [u8]> { partition, key, payload, timestamp, headers, ..BaseRecord::to(&self.name) };
+            let record =
+                BaseRecord::<[u8], [u8]> { partition, key, payload, timestamp, headers, ..BaseRecord::to(&self.name) };
             producer.send(record).map_err(|(error, _)| error).unwrap();
             if index % 50_000 == 49_999 {
                 flush(producer);

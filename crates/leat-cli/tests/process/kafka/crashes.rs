@@ -29,7 +29,8 @@ impl Sums {
 
     fn write_script(&self, sink_options: &str) {
         // Partitions are filled one after another, so a row may be a whole feed behind.
-        let columns = "k INT, s BIGINT, n INT, ts AS TO_TIMESTAMP_LTZ(s, 0), WATERMARK FOR ts AS ts - INTERVAL '10' SECOND";
+        let columns =
+            "k INT, s BIGINT, n INT, ts AS TO_TIMESTAMP_LTZ(s, 0), WATERMARK FOR ts AS ts - INTERVAL '10' SECOND";
         let sink_options = format!(", 'key.format' = 'raw', 'key.fields' = 'k'{sink_options}");
         let script = format!(
             "{} {} INSERT INTO o SELECT k, MIN(s), SUM(n)
@@ -43,7 +44,8 @@ impl Sums {
     /// Adds ten seconds, and so closes ten windows for each key.
     fn feed(&mut self) {
         let rows = (self.seconds..self.seconds + 10).flat_map(|s| (0..KEYS * 3).map(move |at| (s, at / 3, at % 3)));
-        self.input.write(rows.map(|(s, k, part)| Record::new(format!(r#"{{"k":{k},"s":{s},"n":{}}}"#, s + k)).to(part)));
+        self.input
+            .write(rows.map(|(s, k, part)| Record::new(format!(r#"{{"k":{k},"s":{s},"n":{}}}"#, s + k)).to(part)));
         self.seconds += 10;
     }
 
@@ -91,7 +93,10 @@ fn fifty_random_kills() {
     sums.sandbox.ok(CATCH_UP);
     sums.check();
     let independent = sums.output.read_independently().into_iter();
-    assert_eq!(sorted(independent.map(|record| record["value"].as_str().unwrap().to_owned()).collect()), sums.expected());
+    assert_eq!(
+        sorted(independent.map(|record| record["value"].as_str().unwrap().to_owned()).collect()),
+        sums.expected()
+    );
 }
 
 #[test]

@@ -24,7 +24,10 @@ const TO_FILES: &str = "CREATE TABLE out WITH ('connector' = 'filesystem', 'path
 
 /// Declares a `kafka` table of JSON values. `options` starts with a comma.
 fn table(name: &str, columns: &str, topic: &Topic, options: &str) -> String {
-    format!("CREATE TABLE {name} ({columns}) WITH ('connector' = 'kafka', 'format' = 'json', {}{options});", topic.options())
+    format!(
+        "CREATE TABLE {name} ({columns}) WITH ('connector' = 'kafka', 'format' = 'json', {}{options});",
+        topic.options()
+    )
 }
 
 /// Declares an `upsert-kafka` table of JSON values, whose raw key is `k`.

@@ -20,7 +20,10 @@ fn a_wrong_option_is_named() {
         ("'topic-pattern' = 'a.*'", "'topic' is set too"),
         ("'key.fields' = 'n'", "it needs 'key.format'"),
         ("'key.format' = 'json', 'key.fields' = 'm'", "'m' is not one of 'n'"),
-        ("'key.format' = 'csv', 'key.fields' = 'n', 'key.csv.field-delimiter' = 'xx'", "option 'key.csv.field-delimiter'"),
+        (
+            "'key.format' = 'csv', 'key.fields' = 'n', 'key.csv.field-delimiter' = 'xx'",
+            "option 'key.csv.field-delimiter'",
+        ),
         ("'properties.linger.mss' = '5'", "neither leat nor librdkafka has this property"),
         ("'properties.linger.ms' = 'soon'", "option 'properties.linger.ms'"),
         ("'properties.isolation.level' = 'read_uncommitted'", "is not one of 'read_committed'"),
@@ -31,7 +34,9 @@ fn a_wrong_option_is_named() {
         ("'properties.sasl.username' = 'a', 'properties.sasl.password' = 'b'", "a login needs"),
     ];
     for (options, cause) in cases {
-        explain("n INT", &format!("'topic' = 't', 'format' = 'json', {options}"), "SELECT * FROM t").code(2).says(&[cause]);
+        explain("n INT", &format!("'topic' = 't', 'format' = 'json', {options}"), "SELECT * FROM t")
+            .code(2)
+            .says(&[cause]);
     }
 }
 

@@ -71,7 +71,8 @@ fn sigterm_ends_a_publish_that_waits_and_the_next_start_finishes_it() {
 fn errors_that_pass_are_retried_and_others_are_reported() {
     let mock = MockCluster::new(1).unwrap();
     // The mock's transaction markers have no valid checksum.
-    let brokers = Brokers { servers: mock.bootstrap_servers(), properties: vec![("check.crcs".into(), "false".into())] };
+    let brokers =
+        Brokers { servers: mock.bootstrap_servers(), properties: vec![("check.crcs".into(), "false".into())] };
     let [input, output, _] = ["in", "out", "leat-markers"].map(|name| {
         mock.create_topic(name, 1, 1).unwrap();
         Topic { name: name.to_owned(), brokers: brokers.clone() }

@@ -8,7 +8,8 @@ fn a_read_starts_and_ends_where_it_is_told() {
     let topic = kafka.topic("in", 2);
     let time = |n: i32| 4_000_000_000_000 + i64::from(n);
     topic.write((0..10).map(|n| Record { timestamp: Some(time(n)), ..number(n).to(n % 2) }));
-    let at = |side: &str, n| format!(", 'scan.{side}.mode' = 'timestamp', 'scan.{side}.timestamp-millis' = '{}'", time(n));
+    let at =
+        |side: &str, n| format!(", 'scan.{side}.mode' = 'timestamp', 'scan.{side}.timestamp-millis' = '{}'", time(n));
     let given = |side: &str, offsets: &str| {
         format!(", 'scan.{side}.mode' = 'specific-offsets', 'scan.{side}.specific-offsets' = '{offsets}'")
     };

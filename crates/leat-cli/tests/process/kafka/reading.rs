@@ -78,7 +78,10 @@ fn compressed_batches_are_read() {
     for (codec, first) in ["gzip", "snappy", "lz4", "zstd"].into_iter().zip((0..).step_by(100)) {
         topic.write_with(&kafka.brokers.client(&[("compression.type", codec)]), numbers(first..first + 100));
     }
-    assert_eq!(rows(&format!("{} SELECT COUNT(*), SUM(n) FROM t", table("t", "n INT", &topic, BOUNDED))), ["400,79800"]);
+    assert_eq!(
+        rows(&format!("{} SELECT COUNT(*), SUM(n) FROM t", table("t", "n INT", &topic, BOUNDED))),
+        ["400,79800"]
+    );
 }
 
 #[test]
@@ -119,8 +122,9 @@ fn a_pattern_finds_new_topics() {
     first.write(numbers(0..3));
     kafka.topic(&format!("other-{stem}"), 1).write(numbers(50..53));
     let script = copy_to_files(&first, ", 'scan.topic-partition-discovery.interval' = '200 ms'");
-    let sandbox =
-        Sandbox::new(&script.replace(&format!("'topic' = '{}'", first.name), &format!("'topic-pattern' = '{stem}-.*'")));
+    let sandbox = Sandbox::new(
+        &script.replace(&format!("'topic' = '{}'", first.name), &format!("'topic-pattern' = '{stem}-.*'")),
+    );
     let mut worker = sandbox.start(RUN);
     await_copied(&sandbox, &mut worker, 0..3);
     kafka.topic(&stem, 2).write(numbers(3..6));

@@ -6,7 +6,8 @@ use leat_testbed::kafka::{Brokers, Gate};
 use super::*;
 
 const PASSWORD: &str = "correct-horse-battery";
-const JAAS: &str = r#"org.apache.kafka.common.security.plain.PlainLoginModule required username="ada" password="${SECRET}";"#;
+const JAAS: &str =
+    r#"org.apache.kafka.common.security.plain.PlainLoginModule required username="ada" password="${SECRET}";"#;
 
 /// A job that copies a topic through a gate, with Java's names for its properties.
 fn copy_job(gate: &Gate, trusted: &Certificates, [input, output]: [&Topic; 2], password: &str) -> Sandbox {
@@ -37,7 +38,8 @@ fn assert_kept_secret(sandbox: &Sandbox, exits: &[Exit], secret: &str) {
 #[test]
 fn a_job_logs_in_over_tls_and_stores_no_secret() {
     let (kafka, certificates) = (Kafka::start_own(), Certificates::generate());
-    let (gate, input, output) = (Gate::start(&kafka, &certificates, PASSWORD), kafka.topic("in", 1), kafka.topic("out", 1));
+    let (gate, input, output) =
+        (Gate::start(&kafka, &certificates, PASSWORD), kafka.topic("in", 1), kafka.topic("out", 1));
     input.write(numbers(0..2));
     let sandbox = copy_job(&gate, &certificates, [&input, &output], PASSWORD);
     let killed = sandbox.kill_at("committed", "run job.sql --catch-up --commit-interval 1h");
@@ -60,11 +62,15 @@ fn without_a_login_a_commit_is_published_without_its_script() {
 #[test]
 fn a_refused_login_and_an_unknown_certificate_are_named() {
     let (kafka, certificates) = (Kafka::start_own(), Certificates::generate());
-    let (gate, topics) = (Gate::start(&kafka, &certificates, PASSWORD), [&kafka.topic("in", 1), &kafka.topic("out", 1)]);
+    let (gate, topics) =
+        (Gate::start(&kafka, &certificates, PASSWORD), [&kafka.topic("in", 1), &kafka.topic("out", 1)]);
     let sandbox = copy_job(&gate, &certificates, topics, "not-the-password");
     let refusal = format!("Kafka at {} refuses the login of 'ada'", gate.servers());
     let exit = sandbox.leat(RUN).code(1).says(&[&refusal, "wrong password ***"]);
     assert_kept_secret(&sandbox, &[exit], "not-the-password");
     let stranger = Certificates::generate();
-    copy_job(&gate, &stranger, topics, PASSWORD).leat(RUN).code(1).says(&[&gate.servers(), "certificate verify failed"]);
+    copy_job(&gate, &stranger, topics, PASSWORD)
+        .leat(RUN)
+        .code(1)
+        .says(&[&gate.servers(), "certificate verify failed"]);
 }

@@ -19,7 +19,8 @@ impl Job {
     fn after_first_start(config: &[(&str, &str)]) -> Self {
         let kafka = Kafka::start();
         let (orders, prices) = (kafka.topic("orders", 1), kafka.topic_with("prices", 1, config));
-        let tables = table("orders", "n INT, arrived AS PROCTIME()", &orders, "") + &upsert_table("prices", "n INT", &prices, "");
+        let tables = table("orders", "n INT, arrived AS PROCTIME()", &orders, "")
+            + &upsert_table("prices", "n INT", &prices, "");
         let sandbox = Sandbox::new(&format!(
             "{tables} {TO_FILES} SELECT o.n AS item, COALESCE(p.n, -1) AS price
              FROM orders o LEFT JOIN prices FOR SYSTEM_TIME AS OF o.arrived p ON p.k = CAST(o.n AS STRING);"

@@ -82,7 +82,9 @@ fn a_retraction_goes_to_the_partition_of_its_row() {
     let records = output.read();
     for (at, retraction) in records.iter().enumerate().filter(|(_, record)| record.text().contains(r#""op":"d""#)) {
         let row = retraction.text().parse::<serde_json::Value>().unwrap()["before"].to_string();
-        assert!(records[..at].iter().any(|added| added.partition == retraction.partition && added.text().contains(&row)));
+        assert!(
+            records[..at].iter().any(|added| added.partition == retraction.partition && added.text().contains(&row))
+        );
     }
     assert_eq!(records.len(), 60);
     assert_eq!(rows(&format!("{changes} SELECT COUNT(*), MIN(c) FROM o")), ["20,2"]);
