@@ -118,6 +118,11 @@ fn a_header_with_other_names() {
     let form = csv(format!("order_id,customer,amount,PLZ,Zeit\n{ROWS}"));
     form.declared("").code(1).says(&["line 1 looks like a header, but does not name zip, placed_at", "'csv.header'"]);
     is_clean(form.declared("'csv.header' = 'ignore'"));
+    csv(format!("Nr,Kunde,Betrag,PLZ,Zeit\n{ROWS}")).declared("").code(1).says(&["set 'csv.header' to 'ignore'"]);
+    let words = "CREATE TABLE t (name STRING, city STRING) WITH ('connector' = 'filesystem', 'path' = 'orders.csv', 'format' = 'csv');
+                 SELECT * FROM t";
+    csv("Name,Ort\nAda,Ulm\n").sandbox.query(words).code(0).says(&["warning: table t: a file starts with words"]);
+    assert!(!csv("Ada,Ulm\n").sandbox.query(words).code(0).stderr.contains("warning"));
 }
 
 #[test]

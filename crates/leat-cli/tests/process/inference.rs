@@ -123,9 +123,11 @@ fn what_may_be_misread_is_pointed_out() {
 
 #[test]
 fn what_is_ambiguous_is_asked() {
-    for (text, option) in
-        [("region,2025,2026\nnorth,1,2\n", "'csv.header'"), ("1;2,5\n2;3,5\n", "'csv.field-delimiter'")]
-    {
+    for (text, option) in [
+        ("region,2025,2026\nnorth,1,2\n", "'csv.header'"),
+        ("7,n/a\n8,1\n9,2\n", "'csv.header'"),
+        ("1;2,5\n2;3,5\n", "'csv.field-delimiter'"),
+    ] {
         with_file("t.csv", text).query("SELECT * FROM 't.csv'").code(2).says(&[option, "FROM 'file' WITH ("]);
     }
     let sandbox = with_file("t.csv", "");

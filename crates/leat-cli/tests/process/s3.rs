@@ -8,6 +8,7 @@ use leat_testbed::{Minio, Relay, Server};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::harness::packing::{gzip, zstd};
 use crate::harness::sql::{COPY, FOLLOW, SUMS, events, files, job, lines, overwriting_job};
 use crate::harness::{RUN, Sandbox};
 
@@ -85,6 +86,19 @@ fn a_path_means_an_object_a_folder_or_a_glob() {
         bucket.set_script(&script(path));
         bucket.sandbox.leat("run job.sql").code(1).says(&[message]);
     }
+}
+
+#[test]
+fn compressed_objects_are_inferred_and_read() {
+    let (bucket, mut random) = (Bucket::new(""), StdRng::seed_from_u64(1));
+    let rows: String = (1..=70_000)
+        .map(|n| format!("{n};x{:032x}{:032x}\n", random.random::<u128>(), random.random::<u128>()))
+        .collect();
+    bucket.put("in/day=1/a.csv.gz", gzip(format!("n;note\n{rows}")));
+    bucket.put("in/day=2/b.csv.zst", zstd("note;n\nx;1"));
+    let script = "CREATE TABLE t WITH ('connector' = 'filesystem', 'path' = 'in', 'scan.sample-size' = '1MB');
+                  SELECT `day`, SUM(n) FROM t GROUP BY `day`";
+    assert_eq!(bucket.query(script), ["1,2450035000", "2,1"]);
 }
 
 #[test]

@@ -58,8 +58,8 @@ pub trait Decoder: Send + Sync {
     }
 
     /// What the user should know about all that it has decoded.
-    fn remark(&self) -> Option<String> {
-        None
+    fn remarks(&self) -> Vec<String> {
+        Vec::new()
     }
 }
 

@@ -2,12 +2,13 @@
 
 use leat_core::arrow::datatypes::{DataType, Schema};
 use leat_core::{EpochEnd, ErrorKind};
+use leat_testbed::fuzz::{fuzz, mutate};
 use rand::prelude::*;
 
 use crate::harness::*;
 use crate::streams::gzip;
 
-const ROUNDS: usize = 1500;
+const ROUNDS: u64 = 1500;
 
 const CSV: [&str; 4] = [
     "id,name,price,at\n1,\"a,\"\"b\n\",1.50,2026-03-01 10:00:00\n2,é,-7,2026-03-02T01:02:03.456Z\n",
@@ -48,16 +49,10 @@ const PIECES: [&str; 22] = [
 ];
 
 fn damaged(random: &mut StdRng, bytes: &[u8]) -> Vec<u8> {
-    let mut bytes = bytes.to_vec();
-    for _ in 0..random.random_range(0..4) {
-        let at = random.random_range(0..=bytes.len());
-        let end = bytes.len().min(at + random.random_range(0..4));
-        match random.random_range(0..10) {
-            0 => bytes.truncate(at),
-            1 => _ = bytes.splice(at..end, [random.random()]),
-            2 | 3 => _ = bytes.drain(at..end),
-            _ => _ = bytes.splice(at..end, PIECES.choose(random).unwrap().bytes()),
-        }
+    let mut bytes =
+        if random.random_bool(0.8) { mutate(random, bytes, &PIECES.map(str::as_bytes)) } else { bytes.to_vec() };
+    if random.random_bool(0.1) {
+        bytes.truncate(random.random_range(0..=bytes.len()));
     }
     bytes
 }
@@ -85,24 +80,24 @@ fn table(random: &mut StdRng, fields: &[(&str, DataType)]) -> Folder {
 #[test]
 fn readers_survive_damaged_files() {
     let fields = [("id", INT), ("name", STRING), ("price", DataType::Decimal128(9, 2)), ("at", TIMESTAMP)];
-    let (mut random, mut rows, mut rejects, mut errors) = (StdRng::seed_from_u64(3), 0, 0, 0);
-    for _ in 0..ROUNDS {
-        let folder = table(&mut random, &fields);
+    let (mut rows, mut rejects, mut errors) = (0, 0, 0);
+    fuzz(ROUNDS, |random| {
+        let folder = table(random, &fields);
         let folder = if random.random_bool(0.2) { folder.followed() } else { folder };
         match read_all(&*folder.source()) {
             Ok(read) => (rows, rejects) = (rows + read.rows().len(), rejects + read.rejects.len()),
             Err(error) => errors += usize::from(error.kind() == ErrorKind::Data),
         }
-    }
+    });
     assert!(rows > 200 && rejects > 200 && errors > 50, "{rows} rows, {rejects} rejects and {errors} errors");
 }
 
 #[test]
 fn an_inferred_table_reads_all_that_it_was_inferred_from() {
-    let (mut random, mut inferred_tables) = (StdRng::seed_from_u64(4), 0);
-    for _ in 0..ROUNDS {
-        let mut folder = table(&mut random, &[]);
-        let Ok(inferred) = folder.table.infer("+00:00".into(), &[]) else { continue };
+    let mut inferred_tables = 0;
+    fuzz(ROUNDS, |random| {
+        let mut folder = table(random, &[]);
+        let Ok(inferred) = folder.table.infer("+00:00".into(), &[]) else { return };
         (folder.table.schema, folder.table.options) = (Schema::new(inferred.fields).into(), inferred.options);
         let file = std::fs::read(folder.path.join(&folder.files()[0])).unwrap();
         let reasons = read_all(&*folder.source()).map(|read| read.reasons());
@@ -115,13 +110,13 @@ fn an_inferred_table_reads_all_that_it_was_inferred_from() {
             folder.table.schema
         );
         inferred_tables += 1;
-    }
+    });
     assert!(inferred_tables > 300, "{inferred_tables}");
 }
 
 #[test]
 fn readers_survive_damaged_positions() {
-    let (mut random, mut refused) = (StdRng::seed_from_u64(5), 0);
+    let mut refused = 0;
     let fields = [("n", INT)];
     let [plain, packed, parquet] = ["csv", "csv", "parquet"].map(|format| Folder::new(format, &fields));
     let folders =
@@ -130,15 +125,15 @@ fn readers_survive_damaged_positions() {
         let (source, mut reader) = (folder.source(), folder.reader(None));
         let (split, start) = (source.discover().unwrap().remove(0), reader.position());
         drain(&mut *reader);
-        for _ in 0..ROUNDS {
-            let mut position = [&start, &reader.position()].choose(&mut random).unwrap().to_vec();
+        fuzz(ROUNDS, |random| {
+            let mut position = [&start, &reader.position()].choose(random).unwrap().to_vec();
             let at = random.random_range(0..position.len());
             position[at] = random.random::<u8>() >> random.random_range(0..8);
-            let resumed = source.open(&split, Some(&damaged(&mut random, &position)));
+            let resumed = source.open(&split, Some(&damaged(random, &position)));
             refused += usize::from(resumed.and_then(|mut reader| Read::default().take(&mut *reader, 9)).is_err());
-        }
+        });
     }
-    assert!(refused > ROUNDS, "{refused}");
+    assert!(refused > 1500, "{refused}");
 }
 
 /// Publishing renames and removes what a receipt names, so every path that damage can spell stays in the folder.
@@ -150,9 +145,9 @@ fn publishing_survives_damaged_receipts() {
     let starts: Vec<usize> = (0..receipt.len()).filter(|&at| receipt[at..].starts_with(root)).collect();
     let in_root = |at: &usize| starts.iter().any(|start| (*start..=start + root.len()).contains(at));
     let places: Vec<usize> = (0..receipt.len()).filter(|at| !in_root(at)).collect();
-    let (mut random, mut refused) = (StdRng::seed_from_u64(6), 0);
-    for _ in 0..200 {
-        let (mut bytes, at) = (receipt.clone(), *places.choose(&mut random).unwrap());
+    let mut refused = 0;
+    fuzz(200, |random| {
+        let (mut bytes, at) = (receipt.clone(), *places.choose(random).unwrap());
         if random.random() {
             bytes[at] = random.random_range(0x80..=0xff)
         } else {
@@ -160,6 +155,6 @@ fn publishing_survives_damaged_receipts() {
         }
         let published = leat_connectors::publish("filesystem", &bytes);
         refused += usize::from(published.is_err_and(|error| error.kind() == ErrorKind::Corrupt));
-    }
+    });
     assert!(refused > 150, "{refused}");
 }

@@ -148,7 +148,7 @@ impl Source for FileSource {
     }
 
     fn remarks(&self) -> Vec<String> {
-        let of_decoder = if let Contents::Lines(text) = &self.contents { text.decoder.remark() } else { None };
+        let of_decoder = if let Contents::Lines(text) = &self.contents { text.decoder.remarks() } else { Vec::new() };
         self.absent_columns().into_iter().chain(of_decoder).collect()
     }
 

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hashbrown::HashMap;
 use leat_core::arrow::buffer::Buffer;
@@ -23,8 +23,14 @@ pub struct CsvDecoder {
     wanted: Fields,
     /// For each field of a record, its index among the wanted.
     slots: Vec<Option<usize>>,
-    /// How many rows of bare delimiters it and its copies have read.
-    empty_rows: Arc<AtomicU64>,
+    pub(super) noticed: Arc<Noticed>,
+}
+
+/// What a decoder and its copies have read in one way, where another may have been meant.
+#[derive(Default)]
+pub struct Noticed {
+    empty_rows: AtomicU64,
+    pub has_odd_header: AtomicBool,
 }
 
 impl Decoder for CsvDecoder {
@@ -52,18 +58,23 @@ impl Decoder for CsvDecoder {
         self.find_opening(bytes, is_all)
     }
 
-    fn remark(&self) -> Option<String> {
-        let rows = Some(self.empty_rows.load(Relaxed)).filter(|&rows| rows > 0)?;
-        Some(format!(
-            "{rows} of its rows are only delimiters, and were read as NULLs; 'csv.skip-empty-rows' skips them"
-        ))
+    fn remarks(&self) -> Vec<String> {
+        let rows = self.noticed.empty_rows.load(Relaxed);
+        let empty =
+            format!("{rows} of its rows are only delimiters, and were read as NULLs; 'csv.skip-empty-rows' skips them");
+        let header = "a file starts with words that do not name all the columns, and they were taken for a row; \
+                      if they are a header, set 'csv.header' to 'ignore'";
+        [(self.noticed.has_odd_header.load(Relaxed), header.to_owned()), (rows > 0, empty)]
+            .into_iter()
+            .filter_map(|(applies, remark)| applies.then_some(remark))
+            .collect()
     }
 }
 
 impl CsvDecoder {
     pub fn new(csv: Csv, stored: Fields, wanted: Fields) -> Self {
         let in_order = (0..stored.len()).map(Some).collect();
-        Self { csv, stored, wanted, slots: Vec::new(), empty_rows: Arc::default() }.with_columns(in_order)
+        Self { csv, stored, wanted, slots: Vec::new(), noticed: Arc::default() }.with_columns(in_order)
     }
 
     /// `columns` has the stored column, if any, for each field of a record.
@@ -91,7 +102,7 @@ impl CsvDecoder {
             return self.is_blank(record);
         }
         if !self.csv.leniency.skips_empty_rows && delimiters + 1 == self.slots.len() {
-            self.empty_rows.fetch_add(1, Relaxed);
+            self.noticed.empty_rows.fetch_add(1, Relaxed);
         }
         self.csv.leniency.skips_empty_rows
     }

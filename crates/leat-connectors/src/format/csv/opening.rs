@@ -1,14 +1,17 @@
 //! Finds where a file's rows start: after any title rows and header.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use hashbrown::HashSet;
 use leat_core::arrow::buffer::Buffer;
 use leat_core::{Error, Result};
 
 use super::decode::CsvDecoder;
-use super::header::{Match, match_header};
+use super::header::{Match, loosely, match_header};
 use super::syntax::Dialect;
 use super::{Csv, DELIMITERS, Header};
+use crate::format::infer::is_typed;
 use crate::format::{Decoder, Opening};
 
 /// How many records are searched for the header.
@@ -24,6 +27,8 @@ struct Above {
     /// The first that is nearly a header, or else the first of all, with what it lacks.
     nearest: Option<Error>,
     is_doubtful: bool,
+    /// The first with the width of a row is all words, and is no good row or names a column.
+    has_odd_header: bool,
 }
 
 impl CsvDecoder {
@@ -64,7 +69,10 @@ impl CsvDecoder {
         }
         match above.nearest {
             Some(error) if above.is_doubtful || self.csv.header == Header::Present => Err(error),
-            _ => in_order(top),
+            _ => {
+                self.noticed.has_odd_header.fetch_or(above.has_odd_header, Relaxed);
+                in_order(top)
+            }
         }
     }
 
@@ -115,7 +123,14 @@ impl CsvDecoder {
         let filled = self.csv.dialect.fields(record, 0).filter(|field| !field.text.is_empty()).count();
         let whole = Self::new(self.csv.clone(), self.stored.clone(), self.stored.clone());
         let is_row = !whole.decode(&Buffer::from(record))?.offsets.is_empty();
-        above.has_record = true;
+        if !std::mem::replace(&mut above.has_record, true) {
+            let cells = self.csv.dialect.values(&text).unwrap_or_default();
+            let names_a_column = || {
+                let names: HashSet<_> = self.stored.iter().map(|field| loosely(field.name())).collect();
+                cells.iter().any(|cell| names.contains(&loosely(cell)))
+            };
+            above.has_odd_header = !cells.iter().any(|cell| is_typed(cell)) && (!is_row || names_a_column());
+        }
         above.has_row |= is_row && filled > 0;
         Ok(is_row && (2 * filled > self.stored.len() || self.stored.len() == 1))
     }

@@ -159,23 +159,21 @@ impl<'a> Grid<'a> {
             below.map(|cell| if is_typed(cell) { 1 } else { -1 }).sum::<isize>() > 0
         };
         let is_name = |cell: &str| !cell.trim().is_empty() && !is_typed(cell) && !["NULL", "\\N", "N"].contains(&cell);
-        if cells.iter().enumerate().any(|(column, cell)| is_name(cell) && is_typed_below(column)) {
-            return Some(true);
-        }
-        let mut typed = cells.iter().filter(|cell| is_typed(cell)).peekable();
-        if typed.peek().is_none() {
-            if self.records.len() > record + 1 {
-                findings
-                    .remark(format!("line {line} is taken for a header; if it is a row, set 'csv.header' to 'false'"));
-            }
-            return Some(true);
-        }
         // Years and dates head the columns of a pivot table.
         let is_period = |cell: &str| match cell.trim().parse::<u16>() {
             Ok(year) => (1900..=2100).contains(&year),
             Err(_) => cell.trim().len() == "2026-03-01".len() && cell.matches(['-', '/', '.']).count() == 2,
         };
-        (!typed.all(|cell| is_period(cell))).then_some(false)
+        let heads_values = cells.iter().enumerate().any(|(column, cell)| is_name(cell) && is_typed_below(column));
+        let typed: Vec<_> = cells.iter().filter(|cell| is_typed(cell)).collect();
+        if typed.is_empty() && !heads_values && self.records.len() > record + 1 {
+            findings.remark(format!("line {line} is taken for a header; if it is a row, set 'csv.header' to 'false'"));
+        }
+        match (typed.iter().all(|cell| is_period(cell)), heads_values || typed.is_empty()) {
+            (true, true) => Some(true),
+            (false, false) => Some(false),
+            _ => None,
+        }
     }
 }
 
