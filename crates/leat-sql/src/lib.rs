@@ -59,8 +59,8 @@ pub struct Plan {
 /// Planning recurses over the script's nesting, whose limits are set to fit in this. Only what is used is allocated.
 const STACK_BYTES: usize = 256 << 20;
 
-/// The size of the largest script.
-pub const MAX_SCRIPT_BYTES: usize = 16 << 20;
+/// The size of the largest script. A byte can be a token, which takes a hundred times as much.
+pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 
 /// Refuses a script of more than [`MAX_SCRIPT_BYTES`].
 pub fn check_size(bytes: usize, origin: &str) -> Result<()> {

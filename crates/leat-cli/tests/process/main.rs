@@ -16,6 +16,7 @@ mod full_disk;
 mod harness;
 mod inference;
 mod kafka;
+mod limits;
 mod packed_files;
 mod runs;
 mod s3;

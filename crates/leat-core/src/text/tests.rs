@@ -142,3 +142,44 @@ fn quoted_text_is_short_and_printable() {
     assert_eq!(printable_lines("a\tb\r\n\u{9b}\x7f"), "a\\tb\\r\n\\u009b\\u007f");
     assert_eq!(quoted(&"é".repeat(61)), format!("'{}…'", "é".repeat(60)));
 }
+
+#[test]
+fn damaged_text_is_refused_or_reads_back() {
+    let words =
+        ["9999999999999999999999", "-", "+", ".", "e", "E-400", "T", "Z", "+14:00", ":", " ", "é", "0000", "24"];
+    let texts = ["2026-03-29 02:30:05.25", "0001-01-01T00:00+01:00", "2024-02-29", "23:59:59.5", "-12.50e3", "90 min"];
+    let forms = [(TimeUnit::Millisecond, Some("Europe/Paris")), (TimeUnit::Nanosecond, None)];
+    let forms = forms.map(|(unit, zone)| timestamps(unit, zone));
+    leat_testbed::fuzz::fuzz(5000, |random| {
+        for text in texts {
+            let damaged = leat_testbed::fuzz::mutate(random, text.as_bytes(), &words.map(str::as_bytes));
+            let text = &*String::from_utf8_lossy(&damaged);
+            for (form, value) in forms.iter().filter_map(|form| Some((form.in_utc(), form.parse(text).ok()?))) {
+                let shown = written(|out| form.write(out, value, None));
+                // An offset can carry a time out of the years that are read.
+                assert!(
+                    form.parse(&shown) == Ok(value) || shown.as_bytes()[4] != b'-' || shown.starts_with('-'),
+                    "{text}"
+                );
+            }
+            if let Ok(days) = parse_date(text) {
+                assert_eq!(parse_date(&written(|out| write_date(out, days))), Ok(days), "{text}");
+            }
+            if let Ok(micros) = parse_time(text) {
+                assert_eq!(parse_time(&written(|out| write_time(out, micros, None))), Ok(micros), "{text}");
+            }
+            for (precision, scale) in [(38, 0), (38, 38), (5, 2)] {
+                let rounded = parse_decimal(text, precision, scale);
+                assert!(
+                    parse_decimal_exactly(text, precision, scale).map_or(true, |exact| rounded == Ok(exact)),
+                    "{text}"
+                );
+                if let Ok(value) = rounded {
+                    let shown = written(|out| write_decimal(out, value, scale));
+                    assert_eq!(parse_decimal_exactly(&shown, precision, scale), Ok(value), "{text}");
+                }
+            }
+            _ = parse_duration(text);
+        }
+    });
+}

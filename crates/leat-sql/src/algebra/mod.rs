@@ -48,6 +48,9 @@ use expr::{column, columns};
 /// The longest chain of operators. Lowering recurses along it.
 const MAX_DEPTH: usize = 4000;
 
+/// Views can double the columns, or the fields of a row, at each step.
+const MAX_FIELDS: usize = 10_000;
+
 /// Builds the relations of one script.
 pub(crate) struct Algebra<'a> {
     pub scalars: &'a Scalars,
@@ -194,6 +197,7 @@ impl<'a> Algebra<'a> {
         if relation.depth > MAX_DEPTH {
             return Err(invalid("the query is nested too deeply"));
         }
+        check_width(relation.columns.iter().map(Column::data_type))?;
         let mut built = self.built.borrow_mut();
         let siblings = built.entry(relation.inputs.iter().map(|input| input.id).collect()).or_default();
         // Two calls of RAND() that are spelled alike are still two calls.
@@ -206,6 +210,20 @@ impl<'a> Algebra<'a> {
         siblings.push(relation.clone());
         Ok(relation)
     }
+}
+
+/// Refuses too many columns, counting the parts of nested types too.
+pub(crate) fn check_width<'a>(columns: impl Iterator<Item = &'a DataType>) -> Result<()> {
+    let mut pending: Vec<_> = columns.collect();
+    for _ in 0..=MAX_FIELDS {
+        match pending.pop() {
+            None => return Ok(()),
+            Some(DataType::Struct(fields)) => pending.extend(fields.iter().map(|field| field.data_type())),
+            Some(DataType::List(part) | DataType::Map(part, _)) => pending.push(part.data_type()),
+            Some(_) => {}
+        }
+    }
+    Err(invalid(format!("a query can have at most {MAX_FIELDS} columns and fields")))
 }
 
 /// What `UNNEST` makes rows of. A map's entry is a row of its key and value.

@@ -3,38 +3,52 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use datafusion_common::Result;
-use sqlparser::ast::{Expr, Query, Select, SetExpr, Visit, Visitor};
+use sqlparser::ast::{BinaryOperator, Expr, Query, Select, SetExpr, Visit, Visitor};
 use sqlparser::tokenizer::Span;
 
 use crate::error::refuse;
 
 /// The deepest expression, and the longest chain of joins or set operations.
 const MAX_DEPTH: usize = 500;
+/// The most comparisons and sums with an interval, one inside the other. The type of each is found anew.
+const MAX_TYPED_DEPTH: usize = 100;
 
 pub(crate) fn check(syntax: &impl Visit) -> Result<()> {
-    let cause = || format!("more than {MAX_DEPTH} operators, joins or queries are chained or nested here");
-    syntax
-        .visit(&mut Depth { depth: 0, select: Span::empty() })
-        .break_value()
-        .map_or(Ok(()), |span| Err(refuse(span, cause())))
+    let mut depth = Depth { depth: 0, typed_depth: 0, select: Span::empty() };
+    let Break(what) = syntax.visit(&mut depth) else { return Ok(()) };
+    Err(refuse(depth.select, format!("more than {what} are chained or nested here")))
 }
 
 struct Depth {
     depth: usize,
+    typed_depth: usize,
     /// The last `SELECT` that was entered. Asking a deep expression for its own place would recurse.
     select: Span,
 }
 
 impl Depth {
-    fn allow(&self, depth: usize) -> ControlFlow<Span> {
-        if depth > MAX_DEPTH { Break(self.select) } else { Continue(()) }
+    fn allow(&self, depth: usize) -> ControlFlow<String> {
+        if depth > MAX_DEPTH {
+            Break(format!("{MAX_DEPTH} operators, joins or queries"))
+        } else if self.typed_depth > MAX_TYPED_DEPTH {
+            Break(format!("{MAX_TYPED_DEPTH} comparisons or intervals"))
+        } else {
+            Continue(())
+        }
     }
 }
 
-impl Visitor for Depth {
-    type Break = Span;
+fn is_typed_anew(expr: &Expr) -> bool {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let Expr::BinaryOp { left, op, right } = expr else { return false };
+    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq)
+        || [left, right].iter().any(|side| matches!(***side, Expr::Interval(_)))
+}
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Span> {
+impl Visitor for Depth {
+    type Break = String;
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<String> {
         let chain = std::iter::successors(Some(&*query.body), |body| match body {
             SetExpr::SetOperation { left, .. } => Some(left),
             _ => None,
@@ -42,18 +56,20 @@ impl Visitor for Depth {
         self.allow(chain.count())
     }
 
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Span> {
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<String> {
         self.select = select.select_token.0.span;
         self.allow(select.from.iter().map(|table| 1 + table.joins.len()).sum())
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Span> {
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<String> {
         self.depth += 1;
+        self.typed_depth += usize::from(is_typed_anew(expr));
         self.allow(self.depth)
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Span> {
+    fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<String> {
         self.depth -= 1;
+        self.typed_depth -= usize::from(is_typed_anew(expr));
         Continue(())
     }
 }

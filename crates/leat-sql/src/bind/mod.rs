@@ -18,7 +18,7 @@ mod versions;
 mod visit;
 mod windows;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -84,6 +84,8 @@ pub(crate) struct Binder<'a> {
     leaves: Vec<Bound>,
     /// The leaves that are looked up in, by their names.
     side_inputs: HashMap<String, Rc<Table>>,
+    /// The derived tables that cannot be planned alone. To try again at each level would take exponential time.
+    dependent: HashSet<Span>,
     read: Vec<(Rc<Table>, Rel)>,
     config: ConfigOptions,
     relation_planners: Vec<Arc<dyn RelationPlanner>>,
@@ -102,6 +104,7 @@ impl<'a> Binder<'a> {
             scope: vec![],
             leaves: vec![],
             side_inputs: HashMap::new(),
+            dependent: HashSet::new(),
             read: vec![],
             config,
             relation_planners,

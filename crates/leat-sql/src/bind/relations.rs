@@ -14,13 +14,15 @@ use super::lateral::recognize_unnest;
 use super::syntax::{flow, outcome, unsupported};
 use super::visit::visit_expressions_mut;
 use super::{Binder, Bound, Named, versions};
+use crate::algebra::{Column, Rel, check_width};
 use crate::error::{Locate, invalid, refuse};
 use crate::infer::{FILE_NAMES, file_alias, file_path};
 use crate::script::NO_CATALOGS;
 
 pub(super) fn resolve(binder: &mut Binder, query: &mut Query) -> Result<()> {
     let names = binder.scope.len();
-    let mut resolver = Resolver { binder, scopes: vec![], tables: vec![], row_columns: vec![], side_inputs: vec![] };
+    let mut resolver =
+        Resolver { binder, scopes: vec![], inputs: vec![], tables: vec![], row_columns: vec![], side_inputs: vec![] };
     let visited = query.visit(&mut resolver);
     resolver.binder.scope.truncate(names);
     outcome(visited)?;
@@ -35,6 +37,8 @@ struct Resolver<'a, 'b> {
     binder: &'a mut Binder<'b>,
     /// For each query that is being visited, how many names were in scope before it.
     scopes: Vec<usize>,
+    /// For each `SELECT` that is being visited, the leaves in its `FROM`.
+    inputs: Vec<Vec<Rel>>,
     /// The names of the leaves, and of their columns that are rows.
     tables: Vec<String>,
     row_columns: Vec<String>,
@@ -56,7 +60,15 @@ impl VisitorMut for Resolver<'_, '_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        self.inputs.push(vec![]);
         flow(select.from.iter_mut().try_for_each(|table| versions::move_times(table, &mut self.side_inputs)))
+    }
+
+    /// DataFusion takes quadratic time in the number of columns, so it must not see too many.
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        let inputs = self.inputs.pop().unwrap_or_default();
+        let columns = inputs.iter().flat_map(|rows| &rows.columns).map(Column::data_type);
+        flow(check_width(columns).at(select.select_token.0.span))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
@@ -146,10 +158,17 @@ impl Resolver<'_, '_> {
             }
             TableFactor::Derived { sample: Some(_), .. } => return unsupported(true, "TABLESAMPLE"),
             TableFactor::Derived { lateral: false, subquery, alias, .. } => {
+                let is_in_subquery = self.scopes.len() > 1;
+                if is_in_subquery && self.binder.dependent.contains(&subquery.span()) {
+                    return Ok(());
+                }
                 match self.binder.nested_query(Query::clone(subquery), false) {
                     Ok(bound) => (bound, alias.take()),
                     // Within a subquery it may read the outer row, and is then planned with the rest.
-                    Err(_) if self.scopes.len() > 1 => return Ok(()),
+                    Err(_) if is_in_subquery => {
+                        self.binder.dependent.insert(subquery.span());
+                        return Ok(());
+                    }
                     Err(error) => return Err(error),
                 }
             }
@@ -165,6 +184,9 @@ impl Resolver<'_, '_> {
         }
         let row_columns = bound.fields().into_iter().filter(|field| matches!(field.data_type(), DataType::Struct(_)));
         self.row_columns.extend(row_columns.map(|field| field.name().clone()));
+        if let Some(inputs) = self.inputs.last_mut() {
+            inputs.push(bound.rows.clone());
+        }
         // HAVING would take a column with no table for the select list's column of that name.
         let alias = alias.or_else(|| Some(named(Ident::new(format!("EXPR${}", self.binder.leaves.len())))));
         *factor = TableFactor::Table {

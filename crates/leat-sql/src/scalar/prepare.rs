@@ -1,11 +1,13 @@
 //! Rewrites syntax that DataFusion would read otherwise than Flink into calls of our functions.
 
+use std::ops::ControlFlow;
+
 use arrow::array::StringViewArray;
 use datafusion_common::{Result, plan_err};
 use sqlparser::ast::{
     AccessExpr, BinaryLength, BinaryOperator, CastKind, CeilFloorKind, CharacterLength, DataType, DateTimeField,
     ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Spanned, Subscript, TimezoneInfo,
-    TypedString, UnaryOperator, Value,
+    TypedString, UnaryOperator, Value, visit_expressions,
 };
 use sqlparser::tokenizer::Span;
 
@@ -77,6 +79,7 @@ fn rewrite(types: &Types, expr: &mut Expr) -> Result<Option<Expr>> {
             None => return Ok(None),
         },
         Expr::InList { expr, list, negated } => {
+            check_copyable(expr)?;
             let Some(matches) = list.iter().map(|row| rows_equal(expr, row)).collect() else { return Ok(None) };
             negated_if(*negated, balanced(matches, BinaryOperator::Or))
         }
@@ -103,6 +106,16 @@ fn needs_rewriting(expr: &Expr) -> bool {
         IsJson { .. } | Extract { .. } | Floor { .. } | Ceil { .. } | Substring { .. } | Overlay { .. } => true,
         Case { .. } | Array(_) | CompoundFieldAccess { .. } | Struct { .. } => true,
         _ => false,
+    }
+}
+
+/// A row is copied for each one that it is compared with, so rows within rows could double at each level.
+fn check_copyable(row: &Expr) -> Result<()> {
+    const MAX_PARTS: usize = 1000;
+    let mut parts = 0..MAX_PARTS;
+    match visit_expressions(row, |_| parts.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))) {
+        ControlFlow::Break(()) => plan_err!("a row before IN can have at most {MAX_PARTS} parts"),
+        ControlFlow::Continue(()) => Ok(()),
     }
 }
 

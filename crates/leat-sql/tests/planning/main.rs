@@ -1,5 +1,6 @@
 //! Plans scripts, and checks the graph or the refusal. No data is read.
 
+mod fuzz;
 mod names;
 mod refusals;
 mod shapes;

@@ -1,6 +1,7 @@
 //! Plans and runs scalar expressions as a script's would be.
 
 mod batches;
+mod fuzz;
 mod table;
 
 use std::sync::Arc;
