@@ -17,6 +17,7 @@ mod harness;
 mod inference;
 mod kafka;
 mod limits;
+mod manual;
 mod packed_files;
 mod runs;
 mod s3;

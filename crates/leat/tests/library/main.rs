@@ -6,6 +6,7 @@ mod batches;
 mod crashes;
 mod embedding;
 mod examples;
+mod requests;
 mod sql;
 mod streams;
 mod tasks;
