@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -41,6 +42,7 @@ pub struct Server {
 
 /// Serves until SIGINT or SIGTERM.
 pub fn serve(settings: Settings) -> Result<()> {
+    close_stdin()?;
     let runtime = Runtime::new()?;
     let (mut interrupt, mut terminate) = {
         let _context = runtime.enter();
@@ -71,6 +73,18 @@ pub fn serve(settings: Settings) -> Result<()> {
     // The duties use the runtime until the process ends.
     std::mem::forget(runtime);
     outcome
+}
+
+/// Planning a script samples its input, which must not wait for, or take from, the server's terminal.
+#[allow(unsafe_code)]
+fn close_stdin() -> std::io::Result<()> {
+    let nothing = std::fs::File::open("/dev/null")?;
+    // SAFETY: both descriptors are open, and standard input stays so.
+    if unsafe { libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO) } < 0 {
+        Err(std::io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 impl Server {

@@ -64,6 +64,7 @@ pub struct StateRoot {
 
 impl StateRoot {
     pub fn open(location: Option<&str>, coordinator: Option<&str>, data_folder: &Path) -> Result<Self> {
+        let coordinator = coordinator.filter(|url| !url.is_empty());
         // A wrong URL or login is reported now. A coordinator that is merely away can come back before a job needs it.
         if let Some(Err(error)) = coordinator.map(|url| connect(&for_job(url, "probe"), DEFAULT_SESSION_TIMEOUT))
             && error.kind() == ErrorKind::Invalid

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::node::send;
-use crate::team::Team;
+use crate::team::{COPYING, FOLLOWING, Team};
 
 on_both_databases!(a_bad_request_gets_a_4xx_that_says_why, a_newer_schema_is_refused);
 
@@ -49,6 +49,7 @@ fn a_bad_request_gets_a_4xx_that_says_why(team: Team) {
         (submit(json!({})).body("{"), 400, "line 1"),
         (submit(json!({})), 422, "exactly one of"),
         (submit(json!({"command": ["/bin/true"]})), 422, "unknown field `command`"),
+        (submit(json!({"sql": COPYING.replace(FOLLOWING, "").replace("'in'", "'-'")})), 422, "no standard input"),
         (submit(json!({"template": "none"})), 404, "no template 'none'"),
         (submit(json!({"sql": "SELECT 1", "name": "a\0b"})), 422, "control characters"),
         (submit(json!({"sql": "SELECT 1", "idempotency_key": ""})), 422, "from 1 to 200"),

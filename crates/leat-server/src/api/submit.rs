@@ -82,6 +82,9 @@ fn examine(server: &Server, definition: &Definition) -> Answer<Record> {
         Definition::Command(_) => Ok(Record::queued(String::new(), Kind::Command, LocalExecutor::NAME)),
         Definition::Sql(script) => {
             let plan = plan(server, script)?;
+            if plan.graph.reads().any(|read| read.source.is_local()) {
+                return Err(Failure::invalid("a server's jobs have no standard input to read"));
+            }
             let keeps_state = !plan.written_tables.is_empty();
             let name = plan.name.into_iter().chain(plan.written_tables).find(|name| !name.is_empty());
             let record = Record::queued(name.unwrap_or("query".into()), Kind::Sql, LocalExecutor::NAME);
