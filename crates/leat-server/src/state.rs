@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use leat::{Admin, RunStatus, RunSummary};
+use leat::{Admin, RunStatus, RunSummary, State, Store};
 use leat_coordinator::{DEFAULT_SESSION_TIMEOUT, connect};
 use leat_core::{Context, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
@@ -29,10 +29,9 @@ impl RunLocation {
     }
 
     pub fn admin(&self) -> Result<Admin> {
-        if self.coordinator.is_some() {
-            return Err(Error::invalid("only the embedded coordinator is supported"));
-        }
-        leat::admin(&self.state.as_str().into())
+        let coordinator = self.coordinator.clone().filter(|url| !url.is_empty());
+        let store = in_s3(&self.state, coordinator.as_deref())?.then(|| Store::s3(&self.state)).transpose()?;
+        leat::admin(&State { folder: self.state.as_str().into(), store, coordinator })
     }
 
     /// The run's record, after cancelling it if `cancel` is set and it is not over.
@@ -40,6 +39,13 @@ impl RunLocation {
         let admin = self.admin()?;
         let run = admin.status()?.run;
         if cancel && !run.status.is_final() { Ok(admin.cancel()?.run) } else { Ok(run) }
+    }
+}
+
+fn in_s3(state: &str, coordinator: Option<&str>) -> Result<bool> {
+    match (state.starts_with("s3://"), coordinator) {
+        (true, None) => Err(Error::invalid("state in S3 needs a --coordinator")),
+        (is_in_s3, _) => Ok(is_in_s3),
     }
 }
 
@@ -72,10 +78,10 @@ impl StateRoot {
             return Err(error).context(|| "--coordinator");
         }
         let coordinator = coordinator.map(str::to_owned);
-        if let Some(bucket) = location.filter(|location| location.starts_with("s3://")) {
-            if coordinator.is_none() {
-                return Err(Error::invalid("state in S3 needs a --coordinator"));
-            }
+        if let Some(bucket) = location
+            && in_s3(bucket, coordinator.as_deref())?
+        {
+            Store::s3(bucket).context(|| "--state")?;
             let location = bucket.trim_end_matches('/').to_owned();
             return Ok(Self { id: location.clone(), location, coordinator });
         }

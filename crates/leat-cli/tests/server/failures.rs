@@ -152,14 +152,15 @@ fn a_lost_answer_from_the_database_neither_drops_a_job_nor_repeats_it() {
     let job = front.script("echo $LEAT_JOB_ID >> ran; echo hello");
     let ids: Vec<_> = (0..100).map(|_| front.submit(job.clone())).collect();
     let owner = Node::start(&team, "a", "--lease 1h", vec![("LEAT_DB", leat_testbed::postgres::url(relay.port()))]);
-    wait_until("every job has ended", || {
+    // Each cut comes while it is busy starting and ending jobs.
+    for count in (5..ids.len()).step_by(8) {
+        wait_until("more jobs have run", || team.lines("ran").len() >= count);
         relay.hold_replies();
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(Duration::from_millis(50));
         relay.cut();
         relay.heal();
-        std::thread::sleep(Duration::from_millis(250));
-        front.jobs("status=succeeded&limit=100").len() + front.jobs("status=failed").len() == ids.len()
-    });
+    }
+    front.await_idle();
     assert!(owner.metric("database_errors_total") > 0.0);
     assert!(ids.iter().all(|id| front.job(id)["status"] == "succeeded" && front.logs(id) == "hello\n"));
     assert_eq!(team.lines("ran").len(), ids.len());

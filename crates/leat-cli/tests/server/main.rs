@@ -17,6 +17,7 @@ macro_rules! on_both_databases {
 
 mod api;
 mod client;
+mod coordinators;
 mod failures;
 mod jobs;
 mod node;
