@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Certificates, Port, Process, Server, installed};
+use crate::{Certificates, Port, Process, Server, fastavro, installed};
 
 /// A schema registry that checks no compatibility.
 pub struct Registry {
@@ -44,7 +44,13 @@ impl Registry {
         self.add_entry(subject, json!({"schema": schema}))
     }
 
-    /// The same for an entry that may have `references` or a `schemaType`.
+    /// The same, giving a message for each of `rows`, as [`fastavro`] writes them.
+    pub fn messages(&self, subject: &str, schema: &str, rows: &str) -> Vec<Vec<u8>> {
+        let prefix = self.add(subject, schema);
+        fastavro::write_records(schema, rows).iter().map(|record| [&prefix[..], record].concat()).collect()
+    }
+
+    /// As [`add`](Self::add), for an entry that may have `references` or a `schemaType`.
     pub fn add_entry(&self, subject: &str, mut entry: Value) -> Vec<u8> {
         let mut entries = self.entries();
         let id = entries.len() as u32 + 1;

@@ -1,20 +1,10 @@
 //! Past a limit comes a clear refusal, within a cap on memory and on processor time.
 
-use std::process::Command;
-
 use crate::harness::packing::{gzip, zstd};
-use crate::harness::{Exit, Process, Sandbox};
+use crate::harness::{Exit, Sandbox};
 
-/// Runs a query with 60 s of processor time, 64 open files and 1.5 GB of writable memory, of which the planner's stack takes 256 MiB.
 fn capped(sandbox: &Sandbox, script: &str) -> Exit {
-    let mut command = Command::new("sh");
-    command.args([
-        "-c",
-        "ulimit -t 60 && ulimit -n 64 && ulimit -d 1500000 && exec \"$@\"",
-        "sh",
-        env!("CARGO_BIN_EXE_leat"),
-    ]);
-    Process::start(command.args(["run", "--threads", "2", "-e", script]).current_dir(sandbox.path(""))).wait()
+    sandbox.capped(&["run", "--threads", "2", "-e", script])
 }
 
 fn declared(path: &str, format: &str) -> String {

@@ -1,20 +1,7 @@
 //! Large scripts, under a cap on memory and processor time.
 
-use std::process::Command;
-
+use crate::harness::Sandbox;
 use crate::harness::sql::*;
-use crate::harness::{Exit, Process, Sandbox};
-
-/// The allocator and the planner's stack reserve 1.3 GB of the cap before anything is used.
-fn capped(sandbox: &Sandbox, arguments: &str) -> Exit {
-    let mut shell = Command::new("sh");
-    shell.args([
-        "-c",
-        &format!("ulimit -d 2500000 && ulimit -t 30 && exec \"$0\" {arguments}"),
-        env!("CARGO_BIN_EXE_leat"),
-    ]);
-    Process::start(shell.current_dir(sandbox.path(""))).wait()
-}
 
 fn chain(count: usize, separator: &str, term: impl Fn(usize) -> String) -> String {
     (0..count).map(term).collect::<Vec<_>>().join(separator)
@@ -55,9 +42,9 @@ fn a_script_past_a_limit_is_refused() {
         ),
     ];
     for (query, cause) in refusals {
-        capped(&Sandbox::new(&(events("") + &query)), "run job.sql").code(2).says(&["job.sql", cause]);
+        Sandbox::new(&(events("") + &query)).capped(&["run", "job.sql"]).code(2).says(&["job.sql", cause]);
     }
-    capped(&Sandbox::new(""), "run /dev/zero").code(2).says(&["at most 4 MiB"]);
+    Sandbox::new("").capped(&["run", "/dev/zero"]).code(2).says(&["at most 4 MiB"]);
 }
 
 #[test]
@@ -75,6 +62,9 @@ fn a_large_script_within_the_limits_gives_its_answer() {
     for (query, answer) in answers {
         let sandbox = Sandbox::new(&(events("") + &query));
         sandbox.write("in/1.json", lines(&[("a", 2, 0)]));
-        assert_eq!(capped(&sandbox, "run job.sql --threads 2").code(0).stdout, format!("{{\"v\":{answer}}}\n"));
+        assert_eq!(
+            sandbox.capped(&["run", "job.sql", "--threads", "2"]).code(0).stdout,
+            format!("{{\"v\":{answer}}}\n")
+        );
     }
 }

@@ -101,6 +101,19 @@ impl Sandbox {
         Process::start(self.command("run --format csv -e").arg(script)).wait()
     }
 
+    /// Runs `leat` with 60 s of processor time, 64 open files and 1.5 GB of writable memory, of which the planner's stack takes 256 MiB.
+    #[track_caller]
+    pub fn capped(&self, arguments: &[&str]) -> Exit {
+        let mut shell = Command::new("sh");
+        shell.args([
+            "-c",
+            "ulimit -t 60 && ulimit -n 64 && ulimit -d 1500000 && exec \"$@\"",
+            "sh",
+            env!("CARGO_BIN_EXE_leat"),
+        ]);
+        Process::start(shell.args(arguments).current_dir(self.path(""))).wait()
+    }
+
     /// Runs `leat` until it kills itself at a step, or ends.
     #[track_caller]
     pub fn kill_at(&self, step: &str, arguments: &str) -> Exit {

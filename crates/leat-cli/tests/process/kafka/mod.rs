@@ -1,5 +1,6 @@
 //! Jobs over topics. `LEAT_TEST_KAFKA` points most of these at another cluster.
 
+mod avro;
 mod bad_records;
 mod crashes;
 mod gaps;

@@ -40,8 +40,7 @@ fn record(fields: &str) -> String {
 
 /// Adds the schema to the subject `orders-value`, and gives a message for each row.
 fn produce(registry: &Registry, schema: &str, rows: &str) -> Vec<Vec<u8>> {
-    let prefix = registry.add("orders-value", schema);
-    fastavro::write_records(schema, rows).iter().map(|record| [&prefix[..], record].concat()).collect()
+    registry.messages("orders-value", schema, rows)
 }
 
 fn decode(format: &Format, fields: &Fields, messages: &[Vec<u8>]) -> Result<Vec<String>> {
