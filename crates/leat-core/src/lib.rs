@@ -18,5 +18,5 @@ pub use error::{Context, Error, ErrorKind, Result, nearest};
 pub use expression::{Expr, Expression};
 pub use reject::{Place, Reject, RejectKind};
 pub use sink::{Append, EpochEnd, Sink, SinkContext, SinkWriter, Staged};
-pub use source::{Chunk, Decoded, Next, Records, Source, Split, SplitReader};
+pub use source::{Chunk, Decoded, Next, Records, Source, Split, SplitReader, Unit};
 pub use supervisor::Supervisor;

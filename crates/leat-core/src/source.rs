@@ -39,6 +39,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// What the sizes of its splits count, if they say how much there is to read.
+    fn unit(&self) -> Option<Unit> {
+        None
+    }
+
     /// Whether no split is ever added, so that the source ends once all its splits have.
     fn has_fixed_splits(&self) -> bool {
         self.poll_interval().is_none()
@@ -73,6 +78,16 @@ pub trait Source: Send + Sync {
     ///
     /// Every split of a source may be open at once, so a reader should hold little between chunks.
     fn open(&self, split: &Split, position: Option<&[u8]>) -> Result<Box<dyn SplitReader>>;
+}
+
+/// What a source's input is measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    /// Bytes, as they are stored.
+    Bytes,
+    /// Records, or offsets.
+    Records,
 }
 
 /// A part of a source with its own order, position and watermark: a file or a partition.
@@ -112,6 +127,12 @@ pub trait SplitReader: Send {
 
     /// How much of the split lies before [`position`](Self::position).
     fn progress(&self) -> u64;
+
+    /// The split's size, if it may know that sooner than [`Source::discover`]. It is asked after each chunk,
+    /// only to show lag, and must not wait.
+    fn size(&mut self) -> Option<u64> {
+        None
+    }
 }
 
 /// Claimed records that are not yet decoded.

@@ -6,6 +6,7 @@
 mod explain;
 pub mod graph;
 mod operators;
+mod outline;
 mod runs;
 mod worker;
 
@@ -14,9 +15,10 @@ pub use leat_coordinator::DEFAULT_SESSION_TIMEOUT;
 pub use leat_protocol::{Request, RunStatus, Totals};
 pub use leat_state::log::{Requests, Store};
 pub use operators::{Clock, KeyedStore, Scope, StateId, Timer};
+pub use outline::{StageOutline, outline};
 pub use runs::{
     Admin, Control, Counters, Ending, Notice, Outcome, Publisher, Restored, RunOptions, RunSummary, State, Status,
     TaskStatus, Upgrade, run,
 };
 pub use runs::{Answer, Elsewhere, Errand, Pairs, Reply, StateRead, Visit};
-pub use worker::Activity;
+pub use worker::{Activity, Backlog};

@@ -7,7 +7,7 @@ const TOKEN = "leat-token";
 const REFRESH_MS = 1000;
 const TIMEOUT_MS = 20_000;
 
-/** A call that was answered with an error. */
+/** A call that failed. Its status is 0 if there was no answer. */
 export class Refusal extends Error {
   /**
    * @param {number} status
@@ -47,7 +47,8 @@ export async function call(path, { method = "GET", body, secret = token() } = {}
   const headers = new Headers(body ? { "content-type": "application/json" } : {});
   if (secret) headers.set("authorization", `Bearer ${secret}`);
   const request = { method, headers, body: body && JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) };
-  const response = await fetch(`api/v1/${path}`, request);
+  const response = await fetch(`api/v1/${path}`, request).catch(() => null);
+  if (!response) throw new Refusal(0, { message: "There is no answer" });
   if (response.ok) return response.json();
   if (response.status === 401 && secret === token()) setToken(null);
   const answer = await response.json().catch(() => null);
@@ -55,7 +56,7 @@ export async function call(path, { method = "GET", body, secret = token() } = {}
 }
 
 /** @param {unknown} error */
-export const explain = (error) => (error instanceof Refusal ? error.message : "There is no answer");
+export const explain = (error) => (error instanceof Refusal ? error.message : "The answer cannot be shown");
 
 /**
  * Runs `refresh` each second while the tab is in view, until it returns true or the page is left.

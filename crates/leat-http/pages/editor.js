@@ -29,7 +29,7 @@ export function editor(placeholder) {
     const above = texts.slice(0, line - 1).reduce((length, text) => length + text.length + 1, 0);
     const at = above + [...(texts[line - 1] ?? "")].slice(0, column - 1).join("").length;
     update(problem, h("strong", {}, `Line ${line}, column ${column}: `), message);
-    input.setSelectionRange(at, at + (/^\w*/.exec(input.value.slice(at))?.[0].length ?? 0));
+    input.setSelectionRange(at, at + (/^[\w.]*/.exec(input.value.slice(at))?.[0].length ?? 0));
     input.focus({ preventScroll: true });
     lines.querySelector(".faulty")?.scrollIntoView({ block: "center" });
   }

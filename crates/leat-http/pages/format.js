@@ -31,6 +31,7 @@ export function duration(milliseconds) {
   if (days > 0) return `${count(days)} d ${hours % 24} h`;
   if (hours > 0) return `${hours} h ${minutes % 60} min`;
   if (minutes > 0) return `${minutes} min ${Math.floor(seconds % 60)} s`;
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   return `${seconds < 10 ? seconds.toFixed(1) : Math.floor(seconds)} s`;
 }
 

@@ -99,7 +99,12 @@ function stageCard(report, { name, kind, detail }, number) {
       ? `${counted(report.rows.read[name] ?? 0, "row")} read`
       : `${counted(tasks.length, "task")}, ${bytes(size)} of state`;
   const marks = tasks.map((task) => h("i", { class: task.finished ? "finished" : colour(report, task.owner) }));
-  const element = card(`${number} · ${kind}`, kind === "source" ? name : detail, detail, figure);
+  const element = card(
+    `${number} · ${kind}`,
+    kind === "source" ? name : detail.replace(/^(aggregate|rank|process): /, ""),
+    detail,
+    figure,
+  );
   element.append(h("div", { class: "marks" }, marks));
   return element;
 }

@@ -35,13 +35,12 @@ export function jobPage(id, left) {
     // The job is read first, so that once it has ended the report and the log are its last.
     /** @type {Job} */
     const job = await call(path);
-    /** @type {[Report | null, boolean]} */
-    const [report, isLogComplete] = await Promise.all([call(`${path}/report`), log.refresh()]);
+    const [[report, trouble], isLogComplete] = await Promise.all([readReport(path), log.refresh()]);
     if (left.aborted) return true;
     if (!definition.hasChildNodes()) definition.append(definitionView(await call(`${path}/definition`)));
     setTitle(job.name);
     update(title, h("h1", {}, job.name), badge(job.status));
-    update(summary, jobFacts(job, report), job.reason && reason(job));
+    update(summary, jobFacts(job, report), job.reason && reason(job), trouble && h("p", { class: "notice" }, trouble));
     update(attempts, attemptsTable(job));
     cancel.button.hidden = !["queued", "started"].includes(job.status);
     page.hidden = false;
@@ -58,6 +57,20 @@ export function jobPage(id, left) {
     }),
   );
   return page;
+}
+
+/**
+ * A tracked run's state may be out of reach, and the rest of its page should still work.
+ * @param {string} path
+ * @returns {Promise<[report: Report | null, trouble?: string]>}
+ */
+async function readReport(path) {
+  try {
+    return [await call(`${path}/report`)];
+  } catch (error) {
+    if (error instanceof Refusal) return [null, `The job's figures cannot be read: ${error.message}`];
+    throw error;
+  }
 }
 
 /** @param {Job} job */

@@ -9,14 +9,14 @@ import { badge, empty, setTitle, table } from "./widgets.js";
 
 const STATUSES = ["queued", "started", "cancelling", "succeeded", "failed", "cancelled"];
 
-/** @param {Record<string, string | null>} values */
+/** @param {Record<string, string | number | null>} values */
 const query = (values) =>
-  new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, value]] : [])));
+  new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
 
 /** @param {Job} job */
 const named = (job) => [
   h("a", { href: `#/jobs/${job.id}` }, job.name),
-  h("small", { class: "one-line" }, job.status === "failed" && job.reason ? job.reason : job.id),
+  h("small", {}, job.status === "failed" && job.reason ? job.reason : job.id),
 ];
 
 /**
@@ -31,7 +31,7 @@ export function jobsPage(search, left) {
   );
   const [list, pager] = [h("section", { class: "card", id: "jobs" }), h("div", { class: "actions" })];
   poll(left, async () => {
-    /** @type {{jobs: Job[], next: string | null}} */
+    /** @type {{jobs: Job[], next: number | null}} */
     const { jobs, next } = await call(`jobs?${query({ status, cursor })}`);
     const rows = table(jobs, [
       ["Job", named, "main"],

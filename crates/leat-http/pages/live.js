@@ -24,7 +24,7 @@ export function runFacts(report) {
   if (!report) return {};
   const run = report.status?.run;
   return {
-    Run: run && h("code", {}, run.key ? `${run.id} (${run.key})` : run.id),
+    Run: run && h("code", { title: run.key }, run.id),
     Commits: run && count(run.commits),
     "Rows read": count(sum(report.rows.read)),
     "Rows written": count(sum(report.rows.written)),
@@ -45,11 +45,13 @@ export function liveView(lock = h("div")) {
     element.hidden = !report;
     lock.hidden = report?.rejects !== null;
     if (!report) {
-      const why = hasEnded ? "This job gave no figures." : "Figures appear once a leat job is running.";
+      const why = hasEnded ? "This job gave no figures." : "This job has given no figures yet.";
       for (const panel of [tasks, rejects]) update(panel, empty("Nothing to show", why));
       return;
     }
     update(progress, !hasEnded && progressBar(report));
+    // A job that was over at once has nothing to plot.
+    figures.element.hidden = hasEnded && report.history.length < 3;
     figures.show(report);
     stages.hidden = report.stages.length === 0;
     update(stages, h("header", {}, h("h2", {}, "Graph"), !hasEnded && workerLegend(report)), graph(report));
@@ -93,7 +95,7 @@ function rejectsPanel(rejects, rows) {
     return h("li", {}, heading, h("p", {}, reason), h("pre", {}, record));
   });
   const kinds = `${count(rows.undecodable)} undecodable, ${count(rows.uncomputable)} uncomputable, ${count(rows.late)} late`;
-  const shown = `Showing the latest ${count(rejects.length)} of ${counted(rejected(rows), "reject")} (${kinds}). `;
+  const shown = `Showing ${count(rejects.length)} of ${counted(rejected(rows), "reject")} (${kinds}). `;
   const footnote = h("p", { class: "footnote" }, shown, h("code", {}, "leat rejects"), " lists them all.");
   return [h("ul", { class: "rejects scrolls" }, items), footnote];
 }

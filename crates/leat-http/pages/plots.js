@@ -21,10 +21,11 @@ const unit = (text) => h("small", {}, ` ${text}`);
 export function plots() {
   /** @type {Sample[]} */
   let samples = [];
-  /** @type {Report["input_unit"]} */
-  let inputUnit = null;
+  /** @type {Report["unread_unit"]} */
+  let unreadUnit = null;
+  let isOneOfMany = false;
   /** @param {number} amount */
-  const input = (amount) => (inputUnit === "bytes" ? bytes(amount) : short(amount));
+  const input = (amount) => (unreadUnit === "bytes" ? bytes(amount) : short(amount));
 
   const all = [
     plot({
@@ -33,7 +34,7 @@ export function plots() {
       lines: [({ read }) => read, ({ written }) => written],
       label: short,
       readout: ({ read, written }) => [
-        read === null ? "–" : [short(read), unit("rows/s")],
+        read === null ? "–" : [short(read), unit(isOneOfMany ? "rows/s on this worker" : "rows/s")],
         [key(0, "read"), key(1, written === null ? "written" : `${short(written)}/s written`)],
       ],
     }),
@@ -43,8 +44,8 @@ export function plots() {
       lines: [({ unread }) => unread],
       label: input,
       readout: ({ unread }) => [
-        unread === null ? "–" : [input(unread), inputUnit === "records" && unit("records")],
-        "of known input is unread",
+        unread === null ? "–" : [input(unread), unreadUnit === "records" && unit("records")],
+        isOneOfMany ? "unread by this worker" : "of known input is unread",
       ],
     }),
     plot({
@@ -69,10 +70,11 @@ export function plots() {
   ];
 
   /** @param {Report} report */
-  function show({ history, input_unit }) {
+  function show({ history, unread_unit, status }) {
     const [from, to] = [history[0]?.time ?? Infinity, history.at(-1)?.time ?? 0];
     samples = [...samples.filter(({ time }) => time < from && time > to - KEEP_MS), ...history];
-    inputUnit = input_unit;
+    unreadUnit = unread_unit;
+    isOneOfMany = (status?.workers.length ?? 0) > 1;
     for (const each of all) each.show(samples);
   }
 

@@ -28,7 +28,7 @@ export function submitPage(left) {
   const templates = h("div");
   poll(left, async () => {
     /** @type {{templates: Template[]}} */
-    const known = await call("templates");
+    const known = await call("templates?limit=1000");
     const none = empty("No templates", "Register one with ", h("code", {}, "PUT /api/v1/templates/NAME"), ".");
     templates.replaceChildren(known.templates.length > 0 ? templateForm(known.templates) : none);
     return true;
@@ -77,7 +77,8 @@ function templateForm(templates) {
 /** @param {Parameter} parameter */
 function control({ name, type, default: initial }) {
   const [value, attributes] = [String(initial ?? ""), { "data-parameter": name }];
-  if (type !== "boolean") return h("input", { ...attributes, value, required: type !== "string" });
+  if (type !== "boolean")
+    return h("input", { ...attributes, value, required: type !== "string" || (initial ?? null) === null });
   const options = ["false", "true"].map((option) => h("option", { selected: option === value }, option));
   return h("select", attributes, options);
 }
@@ -102,7 +103,8 @@ function jobForm(fields, request, showAtLine) {
       const job = await call("jobs", { method: "POST", body: { name: name.value.trim() || undefined, ...request() } });
       location.hash = `#/jobs/${job.id}`;
     } catch (error) {
-      if (!(error instanceof Refusal)) problem.textContent = `${explain(error)}. See the list before you try again.`;
+      if (!(error instanceof Refusal && error.status))
+        problem.textContent = `${explain(error)}. See the list before you try again.`;
       else if (error.line && showAtLine) showAtLine(error.message, error.line, error.column ?? 1);
       else problem.textContent = error.message;
       button.disabled = false;

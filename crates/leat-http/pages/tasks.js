@@ -49,19 +49,19 @@ export function tasksPanel(report) {
     return chips.length > 0 ? h("div", { class: "chips" }, chips) : "–";
   }
   /** @param {Task} task */
-  const watermark = (task) => [
-    task.finished ? "finished" : (task.watermark ?? "–"),
-    !task.finished && task.waiting_for && h("small", {}, `waiting for ${task.waiting_for}`),
-  ];
-  return table(report.status.tasks, [
-    ["Task", (task) => task.id, "code"],
-    ["Operator", (task) => task.operator],
-    ["Owner", owner],
-    ["Standbys", standbys],
-    ["State", (task) => bytes(task.state_bytes), "number"],
-    ["Watermark", watermark],
-    ["Last move", (task) => task.reason ?? "–"],
-  ]);
+  const waiting = ({ finished, waiting_for }) => (finished ? "finished" : (waiting_for ?? "–"));
+  return table(
+    report.status.tasks,
+    [
+      ["Task", (task) => task.id, "code"],
+      ["Owner", (task) => [owner(task), task.reason && h("small", {}, task.reason)]],
+      ["Standbys", standbys],
+      ["State", (task) => bytes(task.state_bytes), "number"],
+      ["Watermark", (task) => task.watermark ?? "–"],
+      ["Waiting for", waiting, "prose muted"],
+    ],
+    (task) => `${task.id.split(".")[0]} · ${task.operator}`,
+  );
 }
 
 /** @param {number | undefined} commits */

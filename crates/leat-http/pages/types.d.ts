@@ -65,7 +65,7 @@ export interface Report {
   status: Status | null;
   rows: Totals;
   input: Progress | null;
-  input_unit: "bytes" | "records" | null;
+  unread_unit: "bytes" | "records" | null;
   restore: Progress | null;
   history: Sample[];
   rejects: Reject[] | null;

@@ -17,12 +17,18 @@ export const empty = (title, ...hint) => h("div", { class: "empty" }, h("strong"
  * @template Row
  * @param {Row[]} rows
  * @param {[title: string, cell: (row: Row) => Child, classes?: string][]} columns
+ * @param {(row: Row) => string} [group] The heading that a row goes under.
  */
-export function table(rows, columns) {
+export function table(rows, columns, group = () => "") {
   const titles = columns.map(([title, , classes]) => h("th", { scope: "col", class: classes }, title));
-  const lines = rows.map((row) => columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row))));
-  const body = lines.map((cells) => h("tr", {}, cells));
-  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, body)));
+  /** @param {Row} row */
+  const cells = (row) => columns.map(([, cell, classes]) => h("td", { class: classes }, cell(row)));
+  const bodies = [...new Set(rows.map(group))].map((name) => {
+    const heading = name !== "" && h("tr", {}, h("th", { scope: "rowgroup", colspan: columns.length }, name));
+    const lines = rows.filter((row) => group(row) === name).map((row) => h("tr", {}, cells(row)));
+    return h("tbody", {}, heading, lines);
+  });
+  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, h("tr", {}, titles)), bodies));
 }
 
 /**

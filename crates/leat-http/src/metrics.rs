@@ -59,6 +59,13 @@ impl Family<'_> {
         *self.text += &format!("{} {number}\n", self.name);
     }
 
+    /// Adds a sample for each value of one label.
+    pub fn by(mut self, label: &'static str, samples: impl IntoIterator<Item = (impl AsRef<str>, impl Display)>) {
+        for (value, number) in samples {
+            self.with(&[(label, value.as_ref())], number);
+        }
+    }
+
     /// Adds a sample with labels, whose values may be any text.
     pub fn with(&mut self, labels: &[(&'static str, &str)], number: impl Display) -> &mut Self {
         let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");

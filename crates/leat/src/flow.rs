@@ -1,6 +1,6 @@
 //! A job under construction.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,8 +38,8 @@ pub(crate) struct Draft {
 /// What a job needs to know of its Rust code while it runs.
 #[derive(Clone, Default)]
 pub(crate) struct Code {
-    /// Each task's name, and the number and type of one of its states.
-    pub states: Vec<(String, u32, TypeId)>,
+    /// The states of all its tasks.
+    pub states: Vec<crate::reads::DeclaredState>,
     /// The host's runtime, for async steps.
     pub runtime: Arc<Mutex<Option<tokio::runtime::Handle>>>,
 }

@@ -1,7 +1,7 @@
 //! A job that runs inside the host's process.
 
 use std::any::TypeId;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,17 +9,21 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::executor::block_on;
 use futures::future::{Either, Shared, select};
-use leat_engine::{Errand, KeyedStore, Pairs, Reply, StateRead};
+use leat_engine::{Errand, Pairs, Reply, StateRead};
 
 use crate::pending::delay;
+use crate::reads::{Keys, Query, Reads};
 use crate::task::state::span;
 use crate::{
-    Activity, Admin, Control, Error, Job, KeyedState, Notice, Outcome, Pending, Request, Result, Status, Totals,
-    encoding,
+    Activity, Admin, Control, Error, Job, KeyedState, Notice, Outcome, Pending, Reading, Request, Result, Status,
+    Totals, encoding,
 };
 
 /// How long `status` waits for a job that is starting to be on record.
 const STARTUP: Duration = Duration::from_secs(1);
+
+/// Keys, each with what a state holds for it.
+type Entries<S> = Vec<(<S as KeyedState>::Key, <S as KeyedState>::Contents)>;
 
 /// Watches and steers a started job, and reads its state. No method blocks.
 ///
@@ -32,6 +36,9 @@ struct Running {
     job: std::sync::Weak<Job>,
     outline: Job,
     control: Arc<Control>,
+    reads: Reads,
+    #[cfg(feature = "http")]
+    address: Option<std::net::SocketAddr>,
     outcome: Shared<Pending<Outcome>>,
 }
 
@@ -56,12 +63,30 @@ impl Job {
         self.code.adopt_runtime();
         let (outline, job, control) = (self.outline(), Arc::new(self), Arc::new(control));
         let (weak, own) = (Arc::downgrade(&job), control.clone());
+        #[cfg_attr(not(feature = "http"), expect(unused_mut))]
+        let (mut options, mut reads) = (job.options("job"), Reads::new(&job, control.clone()));
+        #[cfg(feature = "http")]
+        let serving = crate::http::serve(&job, &mut options, &mut reads);
+        #[cfg(feature = "http")]
+        let address = serving.as_ref().ok().and_then(|serving| Some(serving.as_ref()?.1.address));
         let outcome = Pending::spawn(move || {
-            let outcome = crate::faults::guarded(|| job.run(&job.options("job"), &own));
+            let outcome = crate::faults::guarded(|| {
+                #[cfg(feature = "http")]
+                let _serving = serving?;
+                job.run(&options, &own)
+            });
             own.abort();
             outcome
         });
-        Handle(Arc::new(Running { job: weak, outline, control, outcome: outcome.shared() }))
+        Handle(Arc::new(Running {
+            job: weak,
+            outline,
+            control,
+            reads,
+            #[cfg(feature = "http")]
+            address,
+            outcome: outcome.shared(),
+        }))
     }
 }
 
@@ -70,6 +95,12 @@ impl Handle {
     pub fn finished(&self) -> Pending<Outcome> {
         let running = self.0.clone();
         Pending::new(async move { running.outcome.clone().await })
+    }
+
+    /// Where it listens, if it was given an address with [`Job::http`] and could take it.
+    #[cfg(feature = "http")]
+    pub fn address(&self) -> Option<std::net::SocketAddr> {
+        self.0.address
     }
 
     /// What it has done so far.
@@ -84,7 +115,19 @@ impl Handle {
 
     /// Its run as of the last commit, as `leat status` shows it. The job must have a state folder.
     pub fn status(&self) -> Pending<Status> {
-        let (handle, started) = (self.clone(), self.read("", None, |_, _| Ok(())));
+        // A read of no task is answered as soon as the job is running.
+        let started = self.ask(|reply| {
+            let visit = Box::new(|_: &mut _, _: &mut _| Ok(()));
+            Errand::Read(StateRead {
+                node: String::new(),
+                key: None,
+                partitions: None,
+                takes_copies: false,
+                visit,
+                reply,
+            })
+        });
+        let handle = self.clone();
         Pending::spawn(move || {
             block_on(select(started, delay(STARTUP)));
             handle.admin()?.status()
@@ -118,44 +161,47 @@ impl Handle {
         })
     }
 
-    /// What the task `step` has committed for a key.
+    /// What the task `step` has committed for a key, from the worker that owns the key.
     ///
     /// It comes at once if the key's partition has not changed since the last commit, and else with the next.
     pub fn get<S: KeyedState>(&self, step: &str, state: S, key: &S::Key) -> Pending<Option<S::Contents>> {
-        let read = self.check(step, state).and(encoding::key_bytes(key)).map(|key| {
-            self.read(step, Some(key.clone()), move |store, found| {
-                found.extend(S::pack(store, state.named().id, &key)?.map(|packed| (Vec::new(), packed)));
-                Ok(())
-            })
-        });
-        Pending::new(async { read?.await?.first().map(|(_, packed)| S::unpack(packed)).transpose() })
+        let reading = self.read_one(step, state, key, false);
+        Pending::new(async { Ok(reading.await?.value) })
     }
 
-    /// The first `limit` keys in a range for which the task `step` has this state, in order, all as of one commit.
+    /// The first `limit` keys in a range for which the task `step` has this state, in order. Each worker
+    /// gives the keys that it owns, all as of one commit.
     pub fn range<S: KeyedState>(
         &self,
         step: &str,
         state: S,
         keys: impl RangeBounds<S::Key>,
         limit: usize,
-    ) -> Pending<Vec<(S::Key, S::Contents)>> {
-        let read = self.check(step, state).and(span(&keys)).map(|span| {
-            self.read(step, None, move |store, found| {
-                let (id, mut from) = (state.named().id, span.0.clone());
-                for _ in 0..limit {
-                    let next = store.next_key(id, from.as_ref().map(Vec::as_slice))?.map(<[u8]>::to_vec);
-                    let Some(key) = next.filter(|key| span.contains(key)) else { break };
-                    found.extend(S::pack(store, id, &key)?.map(|packed| (key.clone(), packed)));
-                    from = Bound::Excluded(key);
-                }
-                Ok(())
-            })
-        });
-        Pending::new(async move {
-            let mut found = read?.await?;
-            found.sort_unstable();
-            found.iter().take(limit).map(|(key, packed)| Ok((encoding::read_key(key)?, S::unpack(packed)?))).collect()
-        })
+    ) -> Pending<Entries<S>> {
+        let reading = self.read_range(step, state, keys, limit, false);
+        Pending::new(async { Ok(reading.await?.value) })
+    }
+
+    /// Like [`get`](Self::get), but takes this worker's standby copy if it has one, and says how far that lags.
+    /// That needs no other worker, so it also works while the owner is down.
+    pub fn get_nearest<S: KeyedState>(
+        &self,
+        step: &str,
+        state: S,
+        key: &S::Key,
+    ) -> Pending<Reading<Option<S::Contents>>> {
+        self.read_one(step, state, key, true)
+    }
+
+    /// Like [`range`](Self::range), but takes this worker's standby copies, and gives the greatest of their lags.
+    pub fn range_nearest<S: KeyedState>(
+        &self,
+        step: &str,
+        state: S,
+        keys: impl RangeBounds<S::Key>,
+        limit: usize,
+    ) -> Pending<Reading<Entries<S>>> {
+        self.read_range(step, state, keys, limit, true)
     }
 
     pub(crate) fn control(&self) -> &Control {
@@ -179,31 +225,50 @@ impl Handle {
         crate::admin(&state.ok_or_else(|| Error::invalid("the job has no state folder, and so no run on record"))?)
     }
 
-    fn read(
+    fn read_one<S: KeyedState>(
         &self,
         step: &str,
-        key: Option<Vec<u8>>,
-        visit: impl Fn(&mut KeyedStore, &mut Pairs) -> Result<()> + Send + 'static,
-    ) -> Pending<Pairs> {
-        let found =
-            self.ask(|reply| Errand::Read(StateRead { node: step.to_owned(), key, visit: Box::new(visit), reply }));
-        Pending::new(async {
-            let answer =
-                found.await?.ok_or_else(|| Error::invalid("the job has stopped, so its state cannot be read"))?;
-            match answer.elsewhere.first() {
-                Some(task) => {
-                    Err(Error::unavailable(format!("that state is at worker {}, and has no copy here", task.worker)))
-                }
-                None => Ok(answer.pairs),
-            }
-        })
+        state: S,
+        key: &S::Key,
+        takes_copies: bool,
+    ) -> Pending<Reading<Option<S::Contents>>> {
+        let unpack = |found: Pairs| found.first().map(|(_, packed)| S::unpack(packed)).transpose();
+        self.read(step, state, encoding::key_bytes(key).map(Keys::One), takes_copies, unpack)
     }
 
-    fn check<S: KeyedState>(&self, step: &str, state: S) -> Result<()> {
-        if self.0.outline.code.states.contains(&(step.to_owned(), state.named().id.number, TypeId::of::<S>())) {
-            return Ok(());
-        }
-        Err(Error::invalid(format!("no task called {step} declares a state `{}` of this type", state.named().name)))
+    fn read_range<S: KeyedState>(
+        &self,
+        step: &str,
+        state: S,
+        keys: impl RangeBounds<S::Key>,
+        limit: usize,
+        takes_copies: bool,
+    ) -> Pending<Reading<Entries<S>>> {
+        let unpack = |found: Pairs| {
+            found.iter().map(|(key, packed)| Ok((encoding::read_key(key)?, S::unpack(packed)?))).collect()
+        };
+        self.read(step, state, span(&keys).map(|span| Keys::First(limit, span)), takes_copies, unpack)
+    }
+
+    fn read<S: KeyedState, T: Send + 'static>(
+        &self,
+        step: &str,
+        state: S,
+        keys: Result<Keys>,
+        takes_copies: bool,
+        unpack: fn(Pairs) -> Result<T>,
+    ) -> Pending<Reading<T>> {
+        let (reads, name, outcome) = (&self.0.reads, state.named().name, self.finished());
+        let declared = reads.declared(step, name).filter(|declared| declared.type_id == TypeId::of::<S>());
+        let mistaken = || Error::invalid(format!("no task called {step} declares a state `{name}` of this type"));
+        let query = |keys| Query { step: step.to_owned(), state: name.to_owned(), keys, takes_copies };
+        let found = declared.ok_or_else(mistaken).and(keys).map(|keys| reads.anywhere(query(keys)));
+        Pending::new(async move {
+            match found?.await? {
+                Some(Reading { value, lag }) => Ok(Reading { value: unpack(value)?, lag }),
+                None => outcome.await.and(Err(Error::invalid("the job has stopped, so its state cannot be read"))),
+            }
+        })
     }
 
     fn stop(&self, request: Request, deadline: Duration) -> Pending<Outcome> {

@@ -12,6 +12,8 @@ use crate::{Admin, Control, Error, Outcome, Result, RunOptions, State, Upgrade};
 /// The kind of the `print` sink, and of the sink of a bare `SELECT`.
 const CONSOLE: &str = "console";
 
+pub(crate) type Mask = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
 /// A job that is ready to run.
 #[derive(Clone)]
 pub struct Job {
@@ -21,10 +23,12 @@ pub struct Job {
     inferred_tables: Vec<String>,
     remarks: Vec<String>,
     /// Takes out of a message what a script's paths read from the environment.
-    mask: Arc<dyn Fn(&str) -> String + Send + Sync>,
+    pub(crate) mask: Mask,
     /// Their name is empty unless the job names itself.
     options: RunOptions,
     pub(crate) code: Code,
+    #[cfg(feature = "http")]
+    pub(crate) http: Option<String>,
 }
 
 impl Job {
@@ -56,6 +60,8 @@ impl Job {
             mask: Arc::new(str::to_owned),
             options,
             code: Code::default(),
+            #[cfg(feature = "http")]
+            http: None,
         }
     }
 
@@ -88,6 +94,14 @@ impl Job {
     #[must_use]
     pub fn state(self, state: impl Into<State>) -> Self {
         self.configure(|options| options.state = Some(state.into()))
+    }
+
+    /// Has [`start`](Self::start) and `main` listen on this address, such as `127.0.0.1:9464`, while the job runs.
+    /// It serves metrics and the job's page, and lets the run's workers read each other's state.
+    #[cfg(feature = "http")]
+    #[must_use]
+    pub fn http(self, address: impl Into<String>) -> Self {
+        Self { http: Some(address.into()), ..self }
     }
 
     /// Changes its options.
@@ -130,6 +144,11 @@ impl Job {
     pub fn explain(&self) -> Result<String> {
         let tables: String = self.inferred_tables.iter().map(|statement| format!("{statement}\n\n")).collect();
         Ok(tables + &leat_engine::explain(&self.graph)?)
+    }
+
+    #[cfg(any(feature = "cli", feature = "http"))]
+    pub(crate) fn stages(&self) -> Result<Vec<leat_engine::StageOutline>> {
+        leat_engine::outline(&self.graph)
     }
 
     /// What taking over the run in `state` would keep and lose; `None` if that would be no upgrade.

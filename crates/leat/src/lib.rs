@@ -29,6 +29,7 @@
 //! |---|---|
 //! | `sql` | `Job::from_sql`, and `Flow::sql` for queries over streams |
 //! | `cli` | `Job::main`, which gives a job the flags and subcommands of `leat` |
+//! | `http` | `Job::http` and `--http`: metrics, the job's page, and state reads across workers |
 //! | `s3` | State and files on S3 |
 
 #[cfg(feature = "cli")]
@@ -39,8 +40,13 @@ mod encoding;
 mod faults;
 mod flow;
 mod handle;
+#[cfg(feature = "http")]
+mod http;
 mod job;
+#[cfg(any(feature = "cli", feature = "http"))]
+mod live;
 mod pending;
+mod reads;
 mod shape;
 mod stream;
 mod task;
@@ -54,13 +60,16 @@ pub use flow::Flow;
 pub use handle::{Handle, Metrics};
 pub use job::{Job, admin};
 pub use leat_connectors::ResultFormat;
-pub use leat_core::{Error, ErrorKind, Place, Reject, RejectKind, Result, text};
+pub use leat_core::{Error, ErrorKind, Place, Reject, RejectKind, Result, Unit, text};
 pub use leat_engine::{
-    Activity, Admin, Control, Counters, Ending, Notice, Outcome, Request, Requests, Restored, RunOptions, RunStatus,
-    RunSummary, State, Status, Store, TaskStatus, Totals, Upgrade,
+    Activity, Admin, Backlog, Control, Counters, Ending, Notice, Outcome, Request, Requests, Restored, RunOptions,
+    RunStatus, RunSummary, State, Status, Store, TaskStatus, Totals, Upgrade,
 };
 pub use leat_objects::object_store;
+#[cfg(any(feature = "cli", feature = "http"))]
+pub use live::Report;
 pub use pending::Pending;
+pub use reads::Reading;
 /// Raw bytes. A `Vec<u8>` works too, but serde treats that as a list of numbers.
 pub use serde_bytes::ByteBuf as Bytes;
 #[cfg(feature = "sql")]

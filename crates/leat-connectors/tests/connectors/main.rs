@@ -15,3 +15,5 @@ mod options;
 mod overlap;
 mod parquet;
 mod streams;
+#[cfg(feature = "kafka")]
+mod topic_lag;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use leat_core::Supervisor;
+use leat_core::{Reject, Supervisor};
 use leat_protocol::{Member, Request, View};
 use leat_state::log::{Requests, Transfer};
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::ledger::Ledger;
 use super::{Errand, Status};
 use crate::worker::{Signals, Tally};
-use crate::{Activity, Totals};
+use crate::{Activity, Backlog, Totals};
 
 /// Something that a worker's user may want to know of at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,6 +118,21 @@ impl Control {
     /// What has become of the run's rows so far, committed or not.
     pub fn totals(&self) -> Totals {
         self.tally.totals()
+    }
+
+    /// The part of that which is this worker's doing, since it last joined the run.
+    pub fn own_totals(&self) -> Totals {
+        self.tally.own_totals()
+    }
+
+    /// The last few rows that this worker has set aside, committed or not, oldest first.
+    pub fn latest_rejects(&self) -> Vec<Reject> {
+        self.tally.latest_rejects()
+    }
+
+    /// What this worker has yet to read, of each table whose source can tell.
+    pub fn backlogs(&self) -> Vec<Backlog> {
+        self.tally.backlogs()
     }
 
     /// How far the worker has got.

@@ -25,6 +25,10 @@ pub struct StateRead {
     pub node: String,
     /// If given, only the task that owns this key is visited.
     pub key: Option<Vec<u8>>,
+    /// If given, only the tasks at these places in the stage are visited.
+    pub partitions: Option<Vec<usize>>,
+    /// Whether a task that another worker runs is read from its copy here, if there is one.
+    pub takes_copies: bool,
     /// What to read.
     pub visit: Visit,
     /// Takes what was found.
@@ -130,7 +134,10 @@ impl CommitLoop<'_> {
         for task in self.worker.tasks_of(read)? {
             if let Some(cluster) = self.cluster.as_ref().filter(|cluster| !cluster.member.owns(task)) {
                 let view = cluster.member.view();
-                match (cluster.copies.get(task).filter(|copy| view.can_follow(task, copy)), view.owner(task)) {
+                match (
+                    cluster.copies.get(task).filter(|copy| read.takes_copies && view.can_follow(task, copy)),
+                    view.owner(task),
+                ) {
                     _ if !view.has_state(task) => return Err(read.is_too_late()),
                     (Some(copy), _) => answer.lag = answer.lag.max(Some(view.lag(task, copy.at))),
                     (None, Some(owner)) => {

@@ -106,7 +106,10 @@ impl Worker<'_> {
         let stage = self.layout.stages.iter().find(|stage| self.graph.nodes()[stage.head].name == read.node);
         let tasks = stage.map_or(0..0, |stage| stage.tasks.clone());
         let owner = read.key.as_deref().map(encoded).transpose()?.map(|key| task_of(key.get(0), tasks.len()));
-        Ok(tasks.filter(|&task| owner.is_none_or(|owner| owner == self.layout.index(task))).collect())
+        let is_asked = |index| {
+            owner.is_none_or(|owner| owner == index) && read.partitions.as_ref().is_none_or(|all| all.contains(&index))
+        };
+        Ok(tasks.filter(|&task| is_asked(self.layout.index(task))).collect())
     }
 
     /// Reads a task's state, or its copy, as it was at the last cut. Returns `false` if that has changed

@@ -36,8 +36,8 @@ pub(crate) use pool::{Halt, Idle, catching_panics};
 pub(crate) use reader::deal;
 pub(crate) use signals::Signals;
 pub(crate) use state::TaskState;
-pub use tally::Activity;
 pub(crate) use tally::Tally;
+pub use tally::{Activity, Backlog};
 
 use crate::graph::{Graph, Operator};
 use board::Board;

@@ -1,9 +1,10 @@
 //! Counts rows, and gathers the epoch's rejects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use leat_core::{Batch, Reject, RejectKind};
+use leat_core::{Batch, Reject, RejectKind, Unit};
 use leat_protocol::Totals;
 use parking_lot::Mutex;
 
@@ -20,6 +21,27 @@ pub struct Activity {
     pub restoring: Option<(u64, u64)>,
 }
 
+/// The input of a table that a worker knows of, and has yet to read.
+#[derive(Clone, Debug)]
+pub struct Backlog {
+    /// The table.
+    pub table: String,
+    /// How much it is.
+    pub unread: u64,
+    /// What that counts.
+    pub unit: Unit,
+}
+
+/// How much of a table a worker has to read, and has read.
+#[derive(Default)]
+pub(crate) struct Intake {
+    unit: Option<Unit>,
+    size: AtomicU64,
+    done: AtomicU64,
+}
+
+const LATEST_REJECTS: usize = 20;
+
 #[derive(Default)]
 pub(crate) struct Tally {
     /// The rows of this start of the worker, and those that all others have committed.
@@ -27,8 +49,8 @@ pub(crate) struct Tally {
     others: Mutex<Totals>,
     rejects: Mutex<Vec<Reject>>,
     rejects_size: AtomicUsize,
-    done: AtomicU64,
-    size: AtomicU64,
+    latest_rejects: Mutex<VecDeque<Reject>>,
+    intakes: Mutex<BTreeMap<String, Arc<Intake>>>,
 }
 
 fn add(counts: &mut BTreeMap<String, u64>, table: &str, rows: u64) {
@@ -43,7 +65,7 @@ impl Tally {
     pub fn reset(&self) {
         *self.totals.lock() = Totals::default();
         self.take_rejects();
-        [&self.done, &self.size].into_iter().for_each(|counter| counter.store(0, Relaxed));
+        self.intakes.lock().clear();
     }
 
     pub fn set_others(&self, totals: Totals) {
@@ -62,12 +84,22 @@ impl Tally {
     }
 
     pub fn activity(&self) -> Activity {
-        Activity {
-            rows: self.totals().read.values().sum(),
-            done: self.done.load(Relaxed),
-            size: self.size.load(Relaxed),
-            restoring: None,
-        }
+        let sum =
+            |part: fn(&Intake) -> &AtomicU64| self.intakes.lock().values().map(|one| part(one).load(Relaxed)).sum();
+        let (done, size) = (sum(|intake| &intake.done), sum(|intake| &intake.size));
+        Activity { rows: self.totals().read.values().sum(), done, size, restoring: None }
+    }
+
+    pub fn backlogs(&self) -> Vec<Backlog> {
+        let backlog = |(table, intake): (&String, &Arc<Intake>)| {
+            let unread = intake.size.load(Relaxed).saturating_sub(intake.done.load(Relaxed));
+            Some(Backlog { table: table.clone(), unread, unit: intake.unit? })
+        };
+        self.intakes.lock().iter().filter_map(backlog).collect()
+    }
+
+    pub fn latest_rejects(&self) -> Vec<Reject> {
+        self.latest_rejects.lock().iter().cloned().collect()
     }
 
     pub fn take_rejects(&self) -> Vec<Reject> {
@@ -110,6 +142,10 @@ impl Tally {
         }
         self.rejects_size
             .fetch_add(rejects.iter().map(|reject| 256 + reject.reason.len() + reject.record.len()).sum(), Relaxed);
+        let mut latest = self.latest_rejects.lock();
+        latest.extend(rejects[rejects.len().saturating_sub(LATEST_REJECTS)..].iter().cloned());
+        let older = latest.len().saturating_sub(LATEST_REJECTS);
+        latest.drain(..older);
         self.rejects.lock().append(&mut rejects);
     }
 
@@ -119,6 +155,13 @@ impl Tally {
         totals.first_ahead_of_clock.get_or_insert(first);
     }
 
+    pub(super) fn intake(&self, table: &str, unit: Option<Unit>) -> Arc<Intake> {
+        let new = || Arc::new(Intake { unit, ..Intake::default() });
+        self.intakes.lock().entry(table.to_owned()).or_insert_with(new).clone()
+    }
+}
+
+impl Intake {
     /// Notes that some input is another worker's now.
     pub(super) fn forget(&self, size: u64, done: u64) {
         self.size.fetch_sub(size, Relaxed);

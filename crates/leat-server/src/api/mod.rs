@@ -3,6 +3,7 @@
 mod failure;
 mod jobs;
 mod monitoring;
+mod report;
 mod submit;
 mod templates;
 
@@ -50,6 +51,7 @@ pub async fn serve(listener: std::net::TcpListener, server: Arc<Server>, token: 
         .route("/api/v1/jobs/{id}/cancel", post(jobs::cancel))
         .route("/api/v1/jobs/{id}/definition", get(jobs::definition))
         .route("/api/v1/jobs/{id}/logs", get(jobs::logs))
+        .route("/api/v1/jobs/{id}/report", get(report::report))
         .route("/api/v1/servers", get(monitoring::servers))
         .route("/api/v1/templates", get(templates::list))
         .route("/api/v1/templates/{name}", get(templates::show).put(templates::put).delete(templates::delete))

@@ -23,7 +23,7 @@ pub struct Arguments<S: Args, T: Args> {
 #[derive(Subcommand)]
 pub enum Command<S: Args, T: Args> {
     /// Run a job to its end, or until it is stopped
-    Run(Run<S>),
+    Run(Box<Run<S>>),
     /// Show a job's stages, the state that each keeps, and what an upgrade would keep
     Explain {
         #[command(flatten)]
@@ -100,6 +100,8 @@ pub struct Run<S: Args> {
     /// How long this worker may be silent before others take its tasks [default: 6s]
     #[arg(long, value_name = "TIME", value_parser = session)]
     pub session_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub watch: super::watch::Watch,
 }
 
 /// A Rust job needs no argument to be found.

@@ -11,6 +11,7 @@ mod signals;
 mod steer;
 mod subject;
 mod terminal;
+mod watch;
 mod whereabouts;
 
 use std::process::ExitCode;

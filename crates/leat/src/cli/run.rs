@@ -1,7 +1,7 @@
 //! `leat run`: runs the job on other threads, while this one minds signals and shows progress.
 
 use std::io::IsTerminal;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::{Activity, Control, Error, ErrorKind, Job, Notice, Request, Result};
@@ -43,7 +43,8 @@ pub fn run(
     (options.upgrade, options.catch_up) =
         (arguments.upgrade || options.upgrade, arguments.catch_up || options.catch_up);
 
-    let (control, mut signals, (sender, result)) = (Control::default(), Signals::catch()?, mpsc::channel());
+    let (control, mut signals, (sender, result)) = (Arc::<Control>::default(), Signals::catch()?, mpsc::channel());
+    let _watched = arguments.watch.start(&job, &mut options, &control)?;
     let outcome = std::thread::scope(|scope| {
         let (job, options, control) = (&job, &options, &control);
         scope.spawn(move || sender.send(job.run(options, control)).ok());

@@ -119,7 +119,7 @@ impl<K: Key> Uses<K> {
             ));
         }
         self.declared.states.push((named.id.number, TypeId::of::<S>()));
-        draft.code.states.push((self.task.clone(), named.id.number, TypeId::of::<S>()));
+        draft.code.states.push(crate::reads::DeclaredState::new(&self.task, state));
         drop(draft);
         state.describe(&self.flow, &self.task);
     }

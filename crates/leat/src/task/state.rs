@@ -17,7 +17,7 @@ pub trait KeyedState: Copy + Send + 'static + Stored<Self::Contents> {
     /// What it is kept for.
     type Key: Key;
     /// All that it holds for one key.
-    type Contents: Send;
+    type Contents: Send + serde::Serialize;
 }
 
 /// The part of [`KeyedState`] that users neither call nor implement.

@@ -7,6 +7,7 @@ mod crashes;
 mod embedding;
 mod examples;
 mod requests;
+mod routing;
 mod sql;
 mod streams;
 mod tasks;

@@ -135,6 +135,10 @@ impl Source for FileSource {
         splits.collect()
     }
 
+    fn unit(&self) -> Option<leat_core::Unit> {
+        Some(leat_core::Unit::Bytes)
+    }
+
     fn poll_interval(&self) -> Option<Duration> {
         self.monitor_interval
     }

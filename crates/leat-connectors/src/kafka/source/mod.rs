@@ -142,6 +142,10 @@ impl Source for KafkaSource {
         Ok(partitions.iter().map(|at| self.split(at, listing.0.get(at), plan.end(at))).collect())
     }
 
+    fn unit(&self) -> Option<leat_core::Unit> {
+        Some(leat_core::Unit::Records)
+    }
+
     fn poll_interval(&self) -> Option<Duration> {
         let interval = self.options.discovery_interval.map_or(POLL_INTERVAL, |interval| interval.min(POLL_INTERVAL));
         self.options.end.is_none().then_some(interval)

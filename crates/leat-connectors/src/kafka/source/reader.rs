@@ -45,12 +45,25 @@ pub struct Reader {
     dry: Option<(Instant, Instant)>,
     /// Whether the broker has said that it has no more committed records.
     is_at_stable_end: bool,
+    /// When it last asked for the partition's end only to show its lag.
+    sized_at: Instant,
 }
 
 impl Reader {
     pub fn new(shared: Arc<Shared>, partition: Partition, position: Position, end: Option<i64>) -> Self {
         let (feed, waker, reported, dry) = Default::default();
-        Self { shared, partition, feed, waker, position, reported, end, dry, is_at_stable_end: false }
+        Self {
+            shared,
+            partition,
+            feed,
+            waker,
+            position,
+            reported,
+            end,
+            dry,
+            is_at_stable_end: false,
+            sized_at: Instant::now(),
+        }
     }
 
     fn has_ended(&self) -> bool {
@@ -188,6 +201,17 @@ impl SplitReader for Reader {
 
     fn progress(&self) -> u64 {
         self.position.offset.cast_unsigned()
+    }
+
+    fn size(&mut self) -> Option<u64> {
+        if self.end.is_some() {
+            return None;
+        }
+        if self.sized_at.elapsed() >= ASK_AGAIN {
+            self.sized_at = Instant::now();
+            self.shared.monitor.ask(&self.partition, self.waker.as_ref());
+        }
+        Some(self.shared.monitor.news(&self.partition).ok()?.1?.offset.cast_unsigned())
     }
 }
 

@@ -83,7 +83,8 @@ impl<'a> Reader<'a> {
         // With no task it has nothing to read, as if its input had ended.
         let mut schedule = Schedule::new(pace, Instant::now());
         schedule.restart(END);
-        let (splits, schedule) = (Mutex::new(Splits::new(plan, tally.clone())), Mutex::new(schedule));
+        let (splits, schedule) =
+            (Mutex::new(Splits::new(plan, tally.intake(&read.table, read.source.unit()))), Mutex::new(schedule));
         Self {
             read,
             output,

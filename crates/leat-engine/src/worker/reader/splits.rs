@@ -1,6 +1,6 @@
 //! The splits of the reader tasks that a worker runs for one source.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -11,21 +11,22 @@ use parking_lot::Mutex;
 
 use super::dealing::reader_of;
 use super::positions::Saved;
-use crate::worker::{Tally, TaskState};
+use crate::worker::TaskState;
+use crate::worker::tally::Intake;
 
 pub(super) struct Splits {
     plan: SourcePlan,
     /// The tasks, by their places in the stage.
     pub shares: BTreeMap<usize, Share>,
     all: Vec<Open>,
-    known: HashSet<String>,
+    known: HashMap<String, usize>,
     /// The splits that have not yet been read as far as they reached at the start.
     backlog: BTreeSet<usize>,
     /// The splits that have moved since the last cut.
     moved: BTreeSet<usize>,
     tickets: u64,
     last_stamp: i64,
-    tally: Arc<Tally>,
+    intake: Arc<Intake>,
 }
 
 /// One reader task.
@@ -40,6 +41,8 @@ struct Open {
     /// Its task, until the worker gives that up.
     share: Option<usize>,
     saved: Saved,
+    /// The largest that it has been seen to be.
+    extent: u64,
     reader: Option<Box<dyn SplitReader>>,
 }
 
@@ -51,10 +54,17 @@ pub(super) struct Added {
     pub has_ended: bool,
 }
 
+impl Open {
+    fn grow(&mut self, size: u64, intake: &Intake) {
+        intake.advance(size.saturating_sub(self.extent), 0);
+        self.extent = self.extent.max(size);
+    }
+}
+
 impl Splits {
-    pub fn new(plan: SourcePlan, tally: Arc<Tally>) -> Self {
+    pub fn new(plan: SourcePlan, intake: Arc<Intake>) -> Self {
         let (shares, all, known, moved, backlog) = Default::default();
-        Self { plan, shares, all, known, backlog, moved, tickets: 0, last_stamp: START, tally }
+        Self { plan, shares, all, known, backlog, moved, tickets: 0, last_stamp: START, intake }
     }
 
     /// Forgets a task, just after a cut, and returns the splits that it had, with their readers.
@@ -66,7 +76,7 @@ impl Splits {
             open.share = None;
             self.known.remove(&open.split.id);
             self.backlog.remove(split);
-            self.tally.forget(open.saved.size, open.saved.progress);
+            self.intake.forget(open.extent, open.saved.progress);
         }
         own.into_iter().map(|split| (split, self.all[split].reader.take())).collect()
     }
@@ -87,14 +97,20 @@ impl Splits {
 
     /// Adds a split under the next index, unless it is known, or belongs to a task that is finished or elsewhere.
     pub fn add(&mut self, split: Split) -> Result<Option<Added>> {
+        if let Some(&known) = self.known.get(&split.id) {
+            self.all[known].grow(split.size, &self.intake);
+            return Ok(None);
+        }
         let index = reader_of(&self.plan, &split);
-        let share = self.shares.get(&index).filter(|share| share.floor != END && self.known.insert(split.id.clone()));
-        let Some(Share { state, floor }) = share else { return Ok(None) };
+        let Some(Share { state, floor }) = self.shares.get(&index).filter(|share| share.floor != END) else {
+            return Ok(None);
+        };
+        self.known.insert(split.id.clone(), self.all.len());
         let saved = state.lock().position(&split)?;
-        self.tally.advance(split.size, saved.progress);
+        self.intake.advance(split.size, saved.progress);
         let unread = split.size.saturating_sub(saved.progress);
         let added = Added { watermark: saved.watermark, floor: *floor, unread, has_ended: saved.has_ended };
-        self.all.push(Open { split, share: Some(index), saved, reader: None });
+        self.all.push(Open { extent: split.size, split, share: Some(index), saved, reader: None });
         Ok(Some(added))
     }
 
@@ -122,9 +138,10 @@ impl Splits {
         };
         let next = reader.next()?;
         if matches!(next, Next::Chunk(_)) {
-            let (saved, progress) = (&mut open.saved, reader.progress());
-            self.tally.advance(progress.saturating_sub(saved.size), progress.saturating_sub(saved.progress));
+            let (saved, progress, size) = (&mut open.saved, reader.progress(), reader.size());
+            self.intake.advance(0, progress.saturating_sub(saved.progress));
             (saved.progress, saved.size) = (progress, saved.size.max(progress));
+            open.grow(progress.max(size.unwrap_or(0)), &self.intake);
             self.moved.insert(split);
         }
         if matches!(next, Next::Quiet | Next::Ended) || open.saved.progress >= open.split.size {
@@ -153,7 +170,7 @@ impl Splits {
     /// Brings the tables of positions up to date.
     pub fn save(&mut self, watermark_of: impl Fn(usize) -> i64) -> Result<()> {
         for split in std::mem::take(&mut self.moved) {
-            let Open { split: Split { id, .. }, share, saved, reader } = &mut self.all[split];
+            let Open { split: Split { id, .. }, share, saved, reader, .. } = &mut self.all[split];
             (saved.position, saved.watermark) = (reader.as_ref().map(|reader| reader.position()), watermark_of(split));
             share.iter().try_for_each(|share| self.shares[share].state.lock().set_position(id, saved))?;
         }
