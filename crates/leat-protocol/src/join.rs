@@ -29,7 +29,7 @@ pub trait Applicant {
     /// Lets a new run's side inputs start from a snapshot of the run before, where that is exact.
     async fn seed(&mut self, earlier: &View, run: &Run, tasks: &mut [Task]) -> Result<()>;
 
-    /// Counts it among the live workers under this log's id, and no longer under any other.
+    /// Counts it among the live workers under this log's id.
     async fn enrol(&mut self, log: &str) -> Result<()>;
 
     /// Learns that it must wait for another worker to stop. Returns whether to go on waiting.

@@ -82,6 +82,8 @@ impl Launch<'_> {
         let root = options.local_dir.clone().unwrap_or_else(|| state.folder.join("local"));
         let folder = &Arc::new(Folder::claim(&root, &ledger.binding.id)?);
         let (id, mut past, mut repairs) = (folder.identity(new_id())?, Past::None, Vec::<Instant>::new());
+        // A worker that joins again stays enrolled until it has, so that the plan never goes without it.
+        let mut _enrolment;
         loop {
             let mut applicant = Applicant {
                 graph,
@@ -103,6 +105,7 @@ impl Launch<'_> {
                     return self.tidy(services, folder, outcome(ending, &view));
                 }
             };
+            _enrolment = applicant.membership.take();
             let (run, log) = (member.run().id.clone(), member.log().head.log.clone());
             match past {
                 Past::Worked { why: LOST, .. } => control.notify(Notice::Rejoining(run.clone())),
