@@ -8,6 +8,7 @@
 mod cluster;
 mod probes;
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -36,8 +37,10 @@ fn main() {
     (0..2).for_each(|worker| cluster.start(worker));
     cluster.settle(2);
     let probes = Probes::start(cluster.folder(), keys);
-    std::thread::sleep(CALM);
     let mut measure = |name: &str, target: Option<f64>, workers: usize, act: &dyn Fn(&mut Cluster)| {
+        // All servers share one disk here, and writing out the last step's downloads would stall their syncs.
+        assert!(Command::new("sync").status().unwrap().success());
+        std::thread::sleep(CALM);
         let (before, began) = (cluster.owners(), Instant::now());
         act(&mut cluster);
         cluster.settle(workers);

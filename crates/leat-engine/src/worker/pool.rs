@@ -18,6 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Rejects, output and mail that wait in memory gain nothing from a larger epoch than this.
 const MAX_HELD_BYTES: usize = 32 << 20;
+/// This much mail is worth a commit of its own. Its receivers wait for it, and hold state until its watermark comes.
+const MAIL_BATCH_BYTES: usize = 2 << 20;
 /// How often a thread that waits for memory looks again.
 const MEMORY_POLL: Duration = Duration::from_millis(2);
 
@@ -28,7 +30,7 @@ pub(crate) enum Halt {
     Finished,
     /// All input that was there has been processed.
     CaughtUp,
-    /// It holds as much as it may, until it is cut.
+    /// It holds as much as it may, or as is worth sending, until it is cut.
     Full,
 }
 
@@ -99,7 +101,8 @@ impl<'a> Worker<'a> {
                     return Ok(Some(Halt::CaughtUp));
                 }
             }
-            if self.needs_cut() && board.tasks.iter().any(|desk| desk.role != Role::Away) {
+            let is_full = self.needs_cut() || self.outbox_bytes.load(SeqCst) > MAIL_BATCH_BYTES;
+            if is_full && board.tasks.iter().any(|desk| desk.role != Role::Away) {
                 return Ok(Some(Halt::Full));
             }
             if self.signals.was_rung() || self.news.wait_until(&mut board, deadline).timed_out() {
@@ -253,7 +256,9 @@ impl<'a> Worker<'a> {
                 let head = self.layout.stage(task).1.head;
                 let bytes = MutexGuard::unlocked(&mut board, || mail::encode(self.graph, head, port, &payload))?;
                 if board.tasks[task].role != Role::Connected {
-                    self.outbox_bytes.fetch_add(bytes.len(), SeqCst);
+                    if self.outbox_bytes.fetch_add(bytes.len(), SeqCst) + bytes.len() > MAIL_BATCH_BYTES {
+                        self.news.notify_all();
+                    }
                     board.tasks[task].outbox.extend_from_slice(&bytes);
                     continue;
                 }
