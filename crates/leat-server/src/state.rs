@@ -34,10 +34,13 @@ impl RunLocation {
         leat::admin(&State { folder: self.state.as_str().into(), store, coordinator })
     }
 
-    /// The run's record, after cancelling it if `cancel` is set and it is not over.
-    pub fn conclude(&self, cancel: bool) -> Result<RunSummary> {
+    /// The record of the run with this key, after cancelling it if `cancel` is set and it is not over.
+    pub fn conclude(&self, key: &str, cancel: bool) -> Result<RunSummary> {
         let admin = self.admin()?;
         let run = admin.status()?.run;
+        if run.key.as_deref() != Some(key) {
+            return Err(Error::new(ErrorKind::Superseded, format!("run {} has taken its place", run.id)));
+        }
         if cancel && !run.status.is_final() { Ok(admin.cancel()?.run) } else { Ok(run) }
     }
 }

@@ -35,7 +35,7 @@ fn fate(server: &Server, record: &Record, is_reachable: bool) -> Ending {
     let loss = record.job.server.as_ref().map(|owner| format!("its server {owner} died or lost its lease"));
     if record.job.status == Status::Cancelling {
         // Cancelling the run also stops a worker that a frozen server has left running.
-        let run = is_reachable.then(|| server.state_root.of(&record.job.id).conclude(true));
+        let run = is_reachable.then(|| server.state_root.of(&record.job.id).conclude(&record.job.id, true));
         if run.is_some_and(|run| run.is_ok_and(|run| run.status == RunStatus::Finished)) {
             return Ending::succeeded();
         }

@@ -115,9 +115,8 @@ impl Execution {
             Ok(exit) => exit,
             Err(error) => return Ending::new(Status::Failed, format!("its process was lost: {error}")),
         };
-        let run = self.worker.as_ref().and_then(|worker| worker.run.as_ref());
-        let ending = self.verdict(exit, stop, run.map(|run| run.conclude(stop == Some(Stop::Cancel))));
-        Ending { exit_code: exit.code(), at, ..ending }
+        let conclude = |worker: &Worker| Some(worker.run.as_ref()?.conclude(&worker.key, stop == Some(Stop::Cancel)));
+        Ending { exit_code: exit.code(), at, ..self.verdict(exit, stop, self.worker.as_ref().and_then(conclude)) }
     }
 
     /// A worker exits with 0 when it is merely suspended, so its run's record comes before its exit code.

@@ -29,6 +29,8 @@ pub struct Launch {
 
 /// What a `leat run` leaves behind.
 pub struct Worker {
+    /// The key of its run, which is its job's id.
+    pub key: String,
     /// Its run, if it keeps state.
     pub run: Option<RunLocation>,
     /// Its disposable copy of state.
@@ -73,13 +75,13 @@ impl Launcher {
         let path = staging.join(format!("{}.sql", record.job.name.replace('/', "_")));
         std::fs::write(&path, script).context(|| path.display())?;
         let run = record.keeps_state.then(|| self.state_root.of(&record.job.id));
-        let worker = Worker { run, local_dir: staging.join("local") };
+        let worker = Worker { key: record.job.id.clone(), run, local_dir: staging.join("local") };
         let mut command = self.command(&self.program);
         command.arg("run").arg(path).arg("--local-dir").arg(&worker.local_dir);
         command.args(self.job_memory.map(|bytes| format!("--memory={bytes}")));
         // A script cannot read these secrets: one that names a variable outside the allow-list is never stored.
         if let Some(RunLocation { state, coordinator }) = &worker.run {
-            command.args(["--state", state, "--run", &record.job.id]);
+            command.args(["--state", state, "--run", &worker.key]);
             command.envs(coordinator.iter().map(|url| ("LEAT_COORDINATOR", url)));
             let is_needed = |name: &str| match coordinator.as_deref() {
                 _ if name.starts_with("AWS_") => state.starts_with("s3://"),
