@@ -4,6 +4,7 @@
 //! `LEAT_TEST_KAFKA_PROPERTIES` may hold librdkafka's properties for it, as `name=value,name=value`.
 
 mod gate;
+mod mock;
 mod topic;
 
 use std::net::TcpStream;
@@ -16,6 +17,7 @@ use rdkafka::{ClientConfig, Offset};
 use tempfile::TempDir;
 
 pub use gate::Gate;
+pub use mock::Mock;
 pub use topic::{Record, Topic};
 
 use crate::{Port, Process, installed};
@@ -142,6 +144,7 @@ impl Topic {
 
     fn await_partitions(&self, admin: &AdminClient<DefaultClientContext>, partitions: i32) {
         let has = |partition| admin.inner().fetch_watermarks(&self.name, partition, crate::PATIENCE / 100).is_ok();
-        crate::wait_until("the topic has its partitions", || (0..partitions).all(has));
+        let refresh = || admin.inner().fetch_metadata(Some(&self.name), crate::PATIENCE).is_ok();
+        crate::wait_until("the topic has its partitions", || refresh() && (0..partitions).all(has));
     }
 }

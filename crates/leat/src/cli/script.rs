@@ -53,7 +53,12 @@ impl Subject<Source, Target> for Scripts {
     }
 
     fn admin(&self, target: &Target) -> Result<Admin> {
-        crate::admin(&target.state()?)
+        // Only the job's own sinks can log in to publish its last commit. A script that no longer plans is no obstacle.
+        let source = Source { script: target.script.clone(), sql: None, format: None };
+        match target.script.as_ref().and_then(|_| source.plan().ok()) {
+            Some(planned) => planned.job.admin(&target.state()?),
+            None => crate::admin(&target.state()?),
+        }
     }
 }
 

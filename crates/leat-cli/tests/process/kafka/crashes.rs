@@ -157,7 +157,7 @@ fn an_old_owner_that_thaws_publishes_nothing_again() {
         let mut new = sums.sandbox.start(RUN);
         new.until(|| sums.results().len() >= sums.expected().len());
         let exit = old.end_with(libc::SIGCONT);
-        assert!(!exit.stderr.contains("Kafka"), "{}", exit.stderr);
+        assert!(!exit.stderr.contains("cannot publish"), "{}", exit.stderr);
         new.end_with(libc::SIGTERM).code(0);
         sums.check();
     }
@@ -178,7 +178,11 @@ fn lost_markers_halt_the_job_until_it_may_send_again() {
     let markers = sums.kafka.topic_with("markers", 1, &[("cleanup.policy", "compact")]);
     let options = format!(", 'sink.marker-topic' = '{}'", markers.name);
     sums.write_script(&options);
-    sums.crash_at("committed");
+    let mut worker = Process::start(sums.sandbox.command(RUN).env("LEAT_KILL_AT", "kafka-sent:2"));
+    while !worker.has_exited() {
+        sums.feed();
+    }
+    worker.wait().killed();
     markers.delete();
     markers.create(1, &[("cleanup.policy", "compact")]);
     sums.sandbox.leat(CATCH_UP).code(1).says(&["cannot be trusted", "'at-least-once' and --upgrade"]);

@@ -46,18 +46,29 @@ fn a_gap_that_opens_while_the_job_runs_stops_it() {
 }
 
 #[test]
-fn a_topic_that_was_created_again_stops_the_job_however_long_it_is() {
+fn a_topic_that_was_created_again_stops_the_job() {
     let kafka = Kafka::start();
-    for len in [10, 300] {
-        let (topic, sandbox) = stopped(&kafka);
-        topic.delete();
-        topic.create(1, &[]);
-        topic.write(numbers(100..100 + len));
-        sandbox.leat(RUN).code(1).says(&["created again", ADVICE]);
-        sandbox.write("job.sql", copy_to_files(&topic, SKIP));
-        sandbox.ok("run job.sql --catch-up --upgrade");
-        assert_eq!(copied(&sandbox), Vec::from_iter(0..100 + len));
-    }
+    let (topic, sandbox) = stopped(&kafka);
+    topic.delete();
+    topic.create(1, &[]);
+    topic.write(numbers(100..110));
+    sandbox.leat(RUN).code(1).says(&["created again", ADVICE]);
+    sandbox.write("job.sql", copy_to_files(&topic, SKIP));
+    sandbox.ok("run job.sql --catch-up --upgrade");
+    assert_eq!(copied(&sandbox), Vec::from_iter(0..110));
+}
+
+/// This takes topic ids, which the mock has and noida-db lacks.
+#[test]
+fn a_longer_topic_of_the_same_name_is_told_from_the_one_that_was_read() {
+    let (old, new, sandbox) = (Mock::start(), Mock::start(), Sandbox::new(""));
+    let (read, longer) = (old.topic("in"), new.topic("in"));
+    read.write(numbers(0..10));
+    longer.write(numbers(10..50));
+    sandbox.write("job.sql", copy_to_files(&read, ""));
+    sandbox.ok(CATCH_UP);
+    sandbox.write("job.sql", copy_to_files(&longer, ""));
+    sandbox.leat("run job.sql --upgrade").code(1).says(&["created again, after it was read up to offset 10", ADVICE]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ mod writing;
 
 use std::ops::Range;
 
-use leat_testbed::kafka::{Kafka, Record, Topic, unique};
+use leat_testbed::kafka::{Kafka, Mock, Record, Topic, unique};
 
 use crate::harness::{CATCH_UP, Exit, Process, RUN, Sandbox};
 

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use leat_testbed::Port;
 use leat_testbed::kafka::Brokers;
-use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaRespErr as Fault};
 
 use super::*;
@@ -69,14 +68,8 @@ fn sigterm_ends_a_publish_that_waits_and_the_next_start_finishes_it() {
 
 #[test]
 fn errors_that_pass_are_retried_and_others_are_reported() {
-    let mock = MockCluster::new(1).unwrap();
-    // The mock's transaction markers have no valid checksum.
-    let brokers =
-        Brokers { servers: mock.bootstrap_servers(), properties: vec![("check.crcs".into(), "false".into())] };
-    let [input, output, _] = ["in", "out", "leat-markers"].map(|name| {
-        mock.create_topic(name, 1, 1).unwrap();
-        Topic { name: name.to_owned(), brokers: brokers.clone() }
-    });
+    let mock = Mock::start();
+    let [input, output, _] = ["in", "out", "leat-markers"].map(|name| mock.topic(name));
     input.write(numbers(0..5));
     let faults = [
         (Api::ListOffsets, Fault::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION),
@@ -86,15 +79,15 @@ fn errors_that_pass_are_retried_and_others_are_reported() {
         (Api::Produce, Fault::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS),
         (Api::EndTxn, Fault::RD_KAFKA_RESP_ERR_NOT_COORDINATOR),
     ];
-    faults.into_iter().for_each(|(api, fault)| mock.request_errors(api, &[fault; 2]));
+    faults.into_iter().for_each(|(api, fault)| mock.cluster().request_errors(api, &[fault; 2]));
     let sandbox = copy_job(&input, &output, "");
     sandbox.ok(CATCH_UP);
     assert_eq!(output.texts(), texts(0..5));
 
     input.write(numbers(5..10));
-    mock.request_errors(Api::AddPartitionsToTxn, &[Fault::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
+    mock.cluster().request_errors(Api::AddPartitionsToTxn, &[Fault::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
     sandbox.leat(CATCH_UP).code(1).says(&["cannot publish to o", "uthorization failed"]);
-    mock.request_errors(Api::OffsetCommit, &[Fault::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED]);
+    mock.cluster().request_errors(Api::OffsetCommit, &[Fault::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED]);
     sandbox.ok(CATCH_UP).says(&["only the lag that tools show is affected"]);
     assert_eq!(output.texts(), texts(0..10));
 }

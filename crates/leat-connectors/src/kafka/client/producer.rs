@@ -71,7 +71,7 @@ impl Producer {
             self.hear_faults();
             Ok((Code::from(flushed) == Code::NoError || self.undelivered().is_some()).then_some(()))
         })?;
-        self.undelivered().map_or(Ok(()), |fault| Err(self.contact.error("store a record", &fault)))
+        self.undelivered().map_or(Ok(()), |fault| Err(self.error("store a record", fault)))
     }
 
     pub fn commit(&self) -> Result<()> {
@@ -93,10 +93,11 @@ impl Producer {
     }
 
     /// The error for a call, or for the failure before it that is its cause.
-    fn error(&self, what: &str, error: KafkaError) -> leat_core::Error {
+    fn error(&self, what: &str, fault: impl Into<Fault>) -> leat_core::Error {
         self.hear_faults();
-        let fatal = || self.inner.client().fatal_error().map(|(code, text)| Fault { code, text });
-        self.contact.error(what, &self.undelivered().or_else(fatal).unwrap_or_else(|| error.into()))
+        let fatal = self.inner.client().fatal_error().map(|(code, text)| Fault { code, text });
+        let refusal = self.undelivered().filter(|fault| !matches!(fault.code, Code::PurgeQueue | Code::PurgeInflight));
+        self.contact.error(what, &refusal.or(fatal).unwrap_or_else(|| fault.into()))
     }
 
     fn undelivered(&self) -> Option<Fault> {

@@ -83,6 +83,9 @@ impl Trail {
         }
         let offset = |moment| client.offsets(std::slice::from_ref(&self.partition), moment).map(|offsets| offsets[0]);
         let (mut at, end) = (offset(Moment::Earliest)?.max(self.floor), offset(end)?);
+        if end < self.floor {
+            return Err(self.lost("the topic is shorter than it was"));
+        }
         let (mut feed, mut last, mut failure) = (Feed::start(client, &self.partition, at)?, None, None);
         client.contact.wait(|| {
             feed.take(FETCH_PATIENCE, |event| match event {
