@@ -56,7 +56,7 @@ const REFUSED: [(&str, &str); 9] = [
     ("sasl.oauthbearer.", "the mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512"),
     ("ssl.engine.", LOADS_CODE),
     ("ssl.providers", LOADS_CODE),
-    ("topic.", "give it without `topic.`"),
+    ("test.", "records would go to a mock"),
     ("transactional.id", "each worker has its own; use 'sink.transactional-id-prefix'"),
 ];
 
@@ -139,7 +139,9 @@ fn is_secret(name: &str) -> bool {
 
 /// The properties of librdkafka that stand for one that was given.
 fn translate<'a>(name: &'a str, value: &str, all: &BTreeMap<&str, &str>) -> Result<Vec<(&'a str, String)>, String> {
-    if let Some((_, reason)) = REFUSED.iter().find(|(start, _)| name.starts_with(start) && !name.contains("metadata")) {
+    // librdkafka takes a topic's property with this prefix too, which must not get it past the checks.
+    let name = name.strip_prefix("topic.").filter(|rest| !rest.starts_with("metadata.")).unwrap_or(name);
+    if let Some((_, reason)) = REFUSED.iter().find(|(start, _)| name.starts_with(start)) {
         return Err(format!("not supported; {reason}"));
     }
     let name = RENAMED.iter().find(|(java, _)| *java == name).map_or(name, |(_, own)| own);

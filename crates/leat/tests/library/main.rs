@@ -6,6 +6,7 @@ mod batches;
 mod crashes;
 mod embedding;
 mod examples;
+mod kafka;
 mod requests;
 mod routing;
 mod sql;

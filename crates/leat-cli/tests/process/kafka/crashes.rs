@@ -151,13 +151,15 @@ fn an_old_owner_that_thaws_publishes_nothing_again() {
         let mut sums = Sums::new("");
         sums.feed();
         sums.feed();
-        let mut old = Process::start(sums.sandbox.command(ONE_COMMIT).env("LEAT_FREEZE_AT", step));
+        let command = format!("{ONE_COMMIT} --session-timeout 2s");
+        let mut old = Process::start(sums.sandbox.command(&command).env("LEAT_FREEZE_AT", step));
         old.until_frozen();
         sums.feed();
         let mut new = sums.sandbox.start(RUN);
         new.until(|| sums.results().len() >= sums.expected().len());
-        let exit = old.end_with(libc::SIGCONT);
-        assert!(!exit.stderr.contains("cannot publish"), "{}", exit.stderr);
+        old.signal(libc::SIGCONT);
+        old.until_it_says("Standing by");
+        old.end_with(libc::SIGTERM).code(0);
         new.end_with(libc::SIGTERM).code(0);
         sums.check();
     }

@@ -52,6 +52,8 @@ impl Client {
             ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
             ("isolation.level", "read_committed"),
+            // The user's is for producers, and would have to fit the limits of fetching.
+            ("message.max.bytes", "1000000"),
         ];
         fixed.extend(group.map(|group| ("group.id", group)));
         let consumer = contact.create(&[&DEFAULTS, defaults].concat(), &fixed)?;

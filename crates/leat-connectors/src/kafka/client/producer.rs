@@ -97,7 +97,14 @@ impl Producer {
         self.hear_faults();
         let fatal = self.inner.client().fatal_error().map(|(code, text)| Fault { code, text });
         let refusal = self.undelivered().filter(|fault| !matches!(fault.code, Code::PurgeQueue | Code::PurgeInflight));
-        self.contact.error(what, &refusal.or(fatal).unwrap_or_else(|| fault.into()))
+        // Records are purged when their transaction fails, and any call about transactions then tells why.
+        let abort = || match self.inner.begin_transaction() {
+            Err(KafkaError::Transaction(error)) if error.txn_requires_abort() => {
+                Some(KafkaError::Transaction(error).into())
+            }
+            _ => None,
+        };
+        self.contact.error(what, &refusal.or(fatal).or_else(abort).unwrap_or_else(|| fault.into()))
     }
 
     fn undelivered(&self) -> Option<Fault> {

@@ -153,9 +153,12 @@ impl Source for KafkaSource {
 
     fn has_lost(&self, split: &str, position: &[u8]) -> Result<bool> {
         let (partition, position) = (Partition::from_id(split)?, Position::from_bytes(position)?);
-        let extent = self.monitor()?.listing(None)?.0.get(&partition).copied();
+        let (monitor, has_gap) =
+            (self.monitor()?, |extent: Option<Extent>| extent.is_none_or(|extent| position.gap(&extent).is_some()));
         let is_before_start = self.plan.lock().start(&partition).is_some_and(|start| position.offset < start.offset);
-        Ok(is_before_start || extent.is_none_or(|extent| position.gap(&extent).is_some()))
+        // The listing at hand may be older than the position.
+        let listed = monitor.listing(None)?.0.get(&partition).copied();
+        Ok(is_before_start || (has_gap(listed) && has_gap(monitor.measure(&partition)?)))
     }
 
     fn rewind(&self) {
