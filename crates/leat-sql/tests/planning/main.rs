@@ -1,4 +1,5 @@
 //! Plans scripts, and checks the graph or the refusal. No data is read.
+#![cfg(test)]
 
 mod fuzz;
 mod names;
