@@ -5,8 +5,8 @@ use std::sync::Arc;
 use leat_core::{Error, ErrorKind, Result};
 
 use crate::{
-    Decision, Head, Intent, JobShape, Log, Member, Profile, Progress, Refusal, Request, Roster, Run, RunStatus, Task,
-    TaskKind, View, World, decide,
+    Decision, Head, Intent, JobShape, Log, Member, Profile, Refusal, Request, Roster, Run, RunStatus, Task, TaskKind,
+    View, World, decide,
 };
 
 /// A worker that is starting, and its job.
@@ -41,7 +41,7 @@ pub trait Applicant {
 pub enum Past {
     /// Nothing.
     None,
-    /// It has waited for its turn in the run with this id.
+    /// It has waited for its turn in the run with this id, or has lost its log there before it could work.
     StoodBy(String),
     /// It has worked in a run.
     Worked {
@@ -69,14 +69,19 @@ pub enum Joined {
 pub async fn join(world: &impl World, applicant: &mut impl Applicant, mut past: Past) -> Result<Joined> {
     let (profile, mut view, mut proposed) = (applicant.profile(), world.view().await?, None::<(Head, bool)>);
     loop {
+        // A proposal may have got through even if the reply was a conflict, since an earlier reply may have been lost.
         if let Some((Head { run, log, .. }, resumes)) = proposed.take() {
-            // The reply to a proposal that got through may have been lost.
-            if view.logs.get(&log).is_some_and(|log| !log.head.sealed) {
-                return admit(world, view, &log, resumes).await;
+            let is_open = |view: &View| view.logs.get(&log).is_some_and(|log| view.may_commit(log));
+            let was_made =
+                view.logs.contains_key(&log) || view.run.as_ref().is_some_and(|now| !resumes && now.id == run);
+            if is_open(&view) {
+                // Earlier runs are sealed and published before this one can write.
+                view.settle(world).await?;
             }
-            if !resumes && view.run.as_ref().is_some_and(|current| current.id == run) {
-                past = Past::StoodBy(run);
+            if is_open(&view) {
+                return Ok(Joined::Member(Box::new(Member::new(view, &log)), resumes));
             }
+            past = if was_made && past == Past::None { Past::StoodBy(run) } else { past };
         }
         if view.run.as_ref().is_some_and(|run| run.status.is_final()) {
             view.settle(world).await?;
@@ -87,68 +92,70 @@ pub async fn join(world: &impl World, applicant: &mut impl Applicant, mut past: 
             Past::StoodBy(run) => decide_again(&view, run, &intent, None)?,
             Past::Worked { run, log, .. } => decide_again(&view, run, &intent, Some((log, &profile)))?,
         };
-        let (mut next, resumes) = (view.clone(), decision == Decision::Resume);
+        let resumes = decision == Decision::Resume;
         let mut run = match (decision, view.run.as_deref()) {
             (Decision::Refuse(refusal), _) => return Err(Error::invalid(refusal)),
             (Decision::Report, _) => return Ok(Joined::Finished(view)),
             (Decision::Resume, Some(run)) => run.clone(),
             (_, earlier) => Run { starts: earlier.map_or(0, |run| run.starts), ..applicant.new_run(&intent) },
         };
-        if resumes {
-            let (members, is_upgrade) = (world.members().await?, view.roster.fingerprint != intent.job.fingerprint);
-            next.seal_where(|log| match &past {
-                Past::Worked { log: own, why, .. } if *own == log.head.log => Some(why),
-                // The lock on the local folder proves that its last worker is dead.
-                _ if log.worker.id == profile.id => Some("was restarted"),
-                _ if is_upgrade => Some("ran an earlier version of the job"),
-                _ if run.status != RunStatus::Running => Some("was stopped with its run"),
-                _ => (profile.is_solo || log.worker.is_solo)
-                    .then_some("was lost")
-                    .filter(|_| !members.contains(&log.head.log)),
-            });
-            let is_alone = !next.open_logs().any(|log| members.contains(&log.head.log));
-            if run.request == Some(Request::Suspend) && (past != Past::None || !is_alone) {
+        let members = if resumes { world.members().await? } else { Vec::new() };
+        let (is_upgrade, is_stopped) =
+            (view.roster.fingerprint != intent.job.fingerprint, run.status != RunStatus::Running);
+        let reason_to_seal = |log: &Log| match &past {
+            Past::Worked { log: own, why, .. } if *own == log.head.log => Some(*why),
+            // The lock on the local folder proves that its last worker is dead.
+            _ if log.worker.id == profile.id => Some("was restarted"),
+            _ if is_upgrade => Some("ran an earlier version of the job"),
+            _ if is_stopped => Some("was stopped with its run"),
+            _ => ((profile.is_solo || log.worker.is_solo) && !members.contains(&log.head.log)).then_some("was lost"),
+        };
+        let others: Vec<_> = view.open_logs().filter(|log| resumes && reason_to_seal(log).is_none()).collect();
+        let is_alone = !others.iter().any(|log| members.contains(&log.head.log));
+        if run.request == Some(Request::Suspend) && (past != Past::None || !is_alone) {
+            return Ok(Joined::Suspended(view));
+        }
+        if let Some(other) = others.iter().find(|log| profile.is_solo || log.worker.is_solo) {
+            if !applicant.stands_by(&other.worker.id) {
                 return Ok(Joined::Suspended(view));
             }
-            if let Some(other) = next.open_logs().find(|log| profile.is_solo || log.worker.is_solo) {
-                if !applicant.stands_by(&other.worker.id) {
-                    return Ok(Joined::Suspended(view));
-                }
-                past = if past == Past::None { Past::StoodBy(run.id) } else { past };
-                world.pause().await?;
-                view = world.view().await?;
-                continue;
-            }
+            past = if past == Past::None { Past::StoodBy(run.id) } else { past };
+            world.pause().await?;
+            view = world.view().await?;
+            continue;
         }
         let before = std::mem::replace(&mut run.job, intent.job);
-        let kinds = applicant.plan(&mut run, &before).await?;
+        let mut tasks: Vec<_> = applicant.plan(&mut run, &before).await?.into_iter().map(Task::new).collect();
         if !resumes {
-            let mut tasks: Vec<_> = kinds.into_iter().map(Task::new).collect();
             applicant.seed(&view, &run, &mut tasks).await?;
-            next.roster = Arc::new(Roster { fingerprint: run.job.fingerprint.clone(), tasks, ..Roster::default() });
-        } else if next.roster.fingerprint != run.job.fingerprint {
-            upgrade(&mut next, &run, kinds)?;
         }
-        let log = run.next_log(&applicant.nonce());
-        applicant.enrol(&log).await?;
+        let head = Head { run: run.id.clone(), log: run.next_log(&applicant.nonce()), ..Head::default() };
+        applicant.enrol(&head.log).await?;
         // A drain outlives the workers that were asked for it; a suspend is over once they are gone.
         run.request = run.request.filter(|&request| request == Request::Drain);
         (run.status, run.reason, run.starts) = (RunStatus::Running, None, run.starts + 1);
-        let head = Head { run: run.id.clone(), log: log.clone(), ..Head::default() };
-        proposed = Some((head.clone(), resumes));
-        next.logs.insert(log.clone(), Arc::new(Log { head, worker: profile.clone(), ..Log::default() }));
-        next.run = Some(Arc::new(run));
-        if view.propose(world, next).await? {
-            return admit(world, view, &log, resumes).await;
+        let (log, decided_on) =
+            (Log { head: head.clone(), worker: profile.clone(), ..Log::default() }, view.run.clone());
+        // The logs that it seals may change with every commit, so a conflict with one repeats none of the slow steps.
+        loop {
+            let (mut next, fingerprint) = (view.clone(), run.job.fingerprint.clone());
+            if resumes {
+                next.seal_where(reason_to_seal);
+                if is_upgrade {
+                    let tasks = upgraded(&next, &tasks)?;
+                    (next.roster_mut().fingerprint, next.roster_mut().tasks) = (fingerprint, tasks);
+                }
+            } else {
+                next.roster = Arc::new(Roster { fingerprint, tasks: tasks.clone(), ..Roster::default() });
+            }
+            next.logs.insert(head.log.clone(), Arc::new(log.clone()));
+            next.run = Some(Arc::new(run.clone()));
+            if view.propose(world, next).await? || !resumes || view.run != decided_on {
+                break;
+            }
         }
+        proposed = Some((head, resumes));
     }
-}
-
-/// Earlier runs are sealed and published before this one can write.
-async fn admit(world: &impl World, mut view: View, log: &str, resumes: bool) -> Result<Joined> {
-    let member = Member::new(view.clone(), log);
-    view.settle(world).await?;
-    Ok(Joined::Member(Box::new(member.seeing(view)), resumes))
 }
 
 /// For a worker that already belongs to the run `own`. If it has `worked`, that was in a log and with a profile.
@@ -176,22 +183,22 @@ fn decide_again(view: &View, own: &str, intent: &Intent, worked: Option<(&String
     Err(Error::new(ErrorKind::Superseded, format!("run {own} {cause}; this worker stopped at its last commit")))
 }
 
-/// Gives the roster the tasks of a changed job. Those that it had keep their history.
-fn upgrade(view: &mut View, run: &Run, kinds: Vec<TaskKind>) -> Result<()> {
-    let mut tasks = Vec::new();
-    for kind in kinds {
+/// The `new` tasks of a changed job. Those that the roster has keep their history.
+fn upgraded(view: &View, new: &[Task]) -> Result<Vec<Task>> {
+    let carry_over = |Task { kind, .. }: &Task| {
         let is_same = |old: &Task| (&old.kind.state, old.kind.index) == (&kind.state, kind.index);
-        tasks.push(match view.roster.tasks.iter().position(is_same) {
-            Some(old) if view.has_mail(old) && view.roster.tasks[old].kind.intake != kind.intake => {
-                return Err(Error::invalid(Refusal::MailInFlight(kind.state)));
+        match view.roster.tasks.iter().position(is_same) {
+            Some(old) if view.has_mail(old) && (view.roster.tasks[old].kind.intake != kind.intake || kind.is_side) => {
+                Err(Error::invalid(Refusal::MailInFlight(kind.state.clone())))
             }
-            Some(old) => Task { kind, ..view.roster.tasks[old].clone() },
-            None => {
-                Task { progress: Progress { cursor: Some(view.frontier()), ..Progress::default() }, ..Task::new(kind) }
+            Some(old) if view.takes_mail(old) => Ok(Task { kind: kind.clone(), ..view.roster.tasks[old].clone() }),
+            // No mail so far is for it, and some may have been collected.
+            old => {
+                let mut task = old.map_or_else(Task::default, |old| view.roster.tasks[old].clone());
+                (task.kind, task.progress.cursor) = (kind.clone(), kind.intake.is_some().then(|| view.frontier()));
+                Ok(task)
             }
-        });
-    }
-    let roster = view.roster_mut();
-    (roster.fingerprint, roster.tasks) = (run.job.fingerprint.clone(), tasks);
-    Ok(())
+        }
+    };
+    new.iter().map(carry_over).collect()
 }

@@ -8,6 +8,9 @@ use leat_core::{Error, Result};
 
 use crate::{Change, Cursor, Key, Log, Progress, Record, Roster, Run, RunStatus, TaskId, Totals, Version, Write};
 
+/// More than any log makes, and few enough that sums of them do not overflow.
+const MAX_COMMITS: u64 = 1 << 48;
+
 /// The coordinator's records. It is cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct View {
@@ -40,7 +43,16 @@ impl View {
         };
         let is_known = |log: &Log| log.tasks.keys().chain(log.lags.keys()).all(|task| self.tasks().contains(task));
         let agree = self.tasks().all(is_held) && self.own_logs().all(is_known);
-        if agree { Ok(()) } else { Err(Error::corrupt("a task or its owner is missing")) }
+        if !agree {
+            return Err(Error::corrupt("a task or its owner is missing"));
+        }
+        let tenures = self.roster.tasks.iter().flat_map(|task| &task.tenures);
+        let bounds = tenures.flat_map(|tenure| [tenure.after, tenure.until.unwrap_or(0)]);
+        let mut sequences = bounds.chain(self.logs.values().flat_map(|log| [log.head.committed, log.head.published]));
+        if sequences.any(|sequence| sequence > MAX_COMMITS) {
+            return Err(Error::corrupt("a commit's number is out of range"));
+        }
+        Ok(())
     }
 
     /// Whether the snapshots of its side inputs are kept for the next run to start from, even once it is over.
@@ -85,9 +97,10 @@ impl View {
         self.roster.tasks[task].kind.is_side || self.progress(task).watermark != END
     }
 
-    /// Whether a task may still be sent rows.
+    /// Whether a task may still be sent rows through the logs. Side tasks never are, since they all have one owner.
     pub fn takes_mail(&self, task: TaskId) -> bool {
-        self.roster.tasks[task].kind.intake.is_some() && self.progress(task).watermark != END
+        let kind = &self.roster.tasks[task].kind;
+        kind.intake.is_some() && !kind.is_side && self.progress(task).watermark != END
     }
 
     /// The mail that a task has taken, as of its last commit.
@@ -121,7 +134,7 @@ impl View {
 
     /// The number of the run's commits.
     pub fn commits(&self) -> u64 {
-        self.roster.commits + self.open_logs().map(|log| log.head.committed).sum::<u64>()
+        self.open_logs().map(|log| log.head.committed).fold(self.roster.commits, u64::saturating_add)
     }
 
     /// The run, to change.

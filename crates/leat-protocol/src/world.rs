@@ -75,7 +75,7 @@ pub enum Reply {
 
 /// The coordinator, and the sinks.
 pub trait World {
-    /// The records as of one moment, which may lie a little in the past.
+    /// The records as of one moment, which may lie a little in the past, but not before an earlier read or swap.
     async fn view(&self) -> Result<View>;
 
     /// Makes all the changes if each finds the version that it expects.
@@ -138,14 +138,11 @@ impl View {
         }
     }
 
-    /// A view whose run and roster are proved to be no older than this call.
+    /// A view that is no older than this call.
     pub async fn latest(world: &impl World) -> Result<Self> {
-        loop {
-            let view = world.view().await?;
-            if swap(world, &[Key::Run, Key::Roster].map(|key| view.change(key, Write::Keep))).await?.is_some() {
-                return Ok(view);
-            }
-        }
+        // Whatever its answer, no later read is older than a swap.
+        swap(world, &[Change { key: Key::Run, expected: None, write: Write::Keep }]).await?;
+        world.view().await
     }
 
     /// Seals the logs that can no longer commit, and publishes what sealed logs have committed.

@@ -134,7 +134,7 @@ impl Member {
             let receivers: Vec<_> = group.iter().copied().filter(|&task| self.view.takes_mail(task)).collect();
             let has_arrived = advance(&self.view, &mut cursor, &mailbox.cursor, &receivers, tasks).await?;
             for task in group {
-                if has_arrived {
+                if has_arrived || !receivers.contains(&task) {
                     mailbox.behind.remove(&task);
                     tasks.connect(task);
                 } else {

@@ -55,6 +55,8 @@ pub struct Member {
     run: Arc<Run>,
     /// Its last commit that is published. That goes on record with its next write.
     published: u64,
+    /// The revision of its last write, or of the last that it gave up on, which may yet get through.
+    revision: u64,
     /// Whether a commit may have been made that it does not know of.
     is_in_doubt: bool,
     mailbox: Mailbox,
@@ -66,11 +68,8 @@ impl Member {
     /// For the log that was just opened in `view`.
     pub(crate) fn new(view: View, log: &str) -> Self {
         let (own, run) = (view.logs[log].clone(), view.run.clone().expect("a log is opened with its run"));
-        Self { view, own, run, published: 0, is_in_doubt: false, mailbox: Mailbox::default(), planned: None }
-    }
-
-    pub(crate) fn seeing(self, view: View) -> Self {
-        Self { view, ..self }
+        let mailbox = Mailbox::default();
+        Self { view, own, run, published: 0, revision: 0, is_in_doubt: false, mailbox, planned: None }
     }
 
     /// The records as it last saw them.
@@ -137,8 +136,9 @@ impl Member {
             if self.view.changes_to(&next).is_empty() {
                 return Ok(());
             }
+            self.revision += 1;
             let own = next.log_mut(&id);
-            (own.revision, own.head.published) = (self.own.revision + 1, self.published);
+            (own.revision, own.head.published) = (self.revision, self.published);
             let own = next.logs[&id].clone();
             let was_made = self.view.propose(world, next).await?;
             if was_made || self.view.logs.get(&id).is_some_and(|found| found.revision == own.revision) {

@@ -28,23 +28,24 @@ pub struct Totals {
 impl Totals {
     /// The number of rejects.
     pub fn rejected(&self) -> u64 {
-        self.undecodable + self.uncomputable + self.late
+        self.undecodable.saturating_add(self.uncomputable).saturating_add(self.late)
     }
 
     /// Counts another worker's rows too.
     pub fn add(&mut self, other: &Self) {
+        let add = |own: &mut u64, others: u64| *own = own.saturating_add(others);
         let tables = [
             (&mut self.read, &other.read),
             (&mut self.written, &other.written),
             (&mut self.retracted, &other.retracted),
         ];
         for (own, others) in tables {
-            others.iter().for_each(|(table, rows)| *own.entry(table.clone()).or_default() += rows);
+            others.iter().for_each(|(table, &rows)| add(own.entry(table.clone()).or_default(), rows));
         }
-        self.undecodable += other.undecodable;
-        self.uncomputable += other.uncomputable;
-        self.late += other.late;
-        self.ahead_of_clock += other.ahead_of_clock;
+        add(&mut self.undecodable, other.undecodable);
+        add(&mut self.uncomputable, other.uncomputable);
+        add(&mut self.late, other.late);
+        add(&mut self.ahead_of_clock, other.ahead_of_clock);
         self.first_ahead_of_clock = self.first_ahead_of_clock.take().or_else(|| other.first_ahead_of_clock.clone());
     }
 }
