@@ -31,7 +31,8 @@ pub fn run(kafka: &Kafka) -> bool {
         let message = consumer.poll(PATIENCE).expect("a row comes").unwrap();
         message.payload_view::<str>().unwrap().unwrap().parse().unwrap()
     };
-    let producer: BaseProducer = kafka.brokers.client(&[("enable.idempotence", "true"), ("linger.ms", "1")]);
+    let properties = [("enable.idempotence", "true"), ("linger.ms", "1"), ("delivery.report.only.error", "true")];
+    let producer: BaseProducer = kafka.brokers.client(&properties);
     input.write_with(&producer, [Record::new(format!(r#"{{"n":{ROWS}}}"#))]);
     assert_eq!(next(), ROWS);
 

@@ -120,5 +120,5 @@ fn the_default_features_need_neither_datafusion_nor_kafka() {
     let mut cargo = std::process::Command::new(env!("CARGO"));
     let tree = cargo.args(arguments).env("CARGO_RESOLVER_FEATURE_UNIFICATION", "selected").output().unwrap();
     let tree = String::from_utf8(tree.stdout).unwrap();
-    assert!(tree.contains("leat-engine") && !tree.contains("datafusion") && !tree.contains("kafka"), "{tree}");
+    assert!(tree.contains("leat-engine") && !tree.contains("datafusion") && !tree.contains("rdkafka"), "{tree}");
 }

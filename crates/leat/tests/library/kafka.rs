@@ -65,7 +65,7 @@ fn a_job_prices_a_topic_by_a_compacted_one_and_sets_bad_records_aside() {
     let price = |item: &str| Message::new(r#"{"cents":5}"#).keyed(item);
     prices.write([price("tea"), price("jam"), Message::tombstone("jam")]);
     let values = [r#"{"item":"tea"}"#, "{", r#"{"item":"jam"}"#];
-    orders.write(values.map(|value| Message { timestamp: Some(1_700_000_000_000), ..Message::new(value) }));
+    orders.write(values.map(|value| Message { timestamp: Some(4_000_000_000_000), ..Message::new(value) }));
 
     let flow = Flow::new("pricing");
     flow.dead_letters("dead", table(&dead));
@@ -80,6 +80,6 @@ fn a_job_prices_a_topic_by_a_compacted_one_and_sets_bad_records_aside() {
 
     leat_testbed::wait_until("the output shows", || priced.read().len() == 2 && dead.read().len() == 1);
     assert_eq!(sorted(priced.texts()), [r#"jam={"offset":2,"cents":null}"#, r#"tea={"offset":0,"cents":5}"#]);
-    assert_eq!(priced.read()[0].timestamp, Some(1_700_000_000_000));
+    assert_eq!(priced.read()[0].timestamp, Some(4_000_000_000_000));
     assert!(dead.texts()[0].contains(r#""line":1"#));
 }

@@ -14,7 +14,7 @@ fn an_independent_client_reads_keys_headers_and_timestamps_where_java_would_put_
         h MAP<STRING, BYTES> METADATA FROM 'headers', o BIGINT METADATA FROM 'offset' VIRTUAL";
     let keys = ["TT0124", "", "a", "ab", "abc", "größe", "a longer key"].map(|key| format!("('{key}')")).join(", ");
     query(&format!(
-        "{} INSERT INTO t SELECT k, TO_TIMESTAMP_LTZ(1700000000123, 3), 5, MAP['from', CAST('leat' AS BYTES)]
+        "{} INSERT INTO t SELECT k, TO_TIMESTAMP_LTZ(4000000000123, 3), 5, MAP['from', CAST('leat' AS BYTES)]
          FROM (VALUES {keys}) AS v (k)",
         table("t", columns, &topic, RAW_KEY)
     ))
@@ -23,7 +23,7 @@ fn an_independent_client_reads_keys_headers_and_timestamps_where_java_would_put_
     assert_eq!(records.len(), 7);
     assert!(records.iter().all(|record| record["partition"] == record["java"]), "{records:?}");
     let expected = json!({
-        "partition": 10, "key": "TT0124", "value": r#"{"n":5}"#, "timestamp": 1_700_000_000_123_i64,
+        "partition": 10, "key": "TT0124", "value": r#"{"n":5}"#, "timestamp": 4_000_000_000_123_i64,
         "headers": {"from": "leat"}, "java": 10,
     });
     assert!(records.contains(&expected), "{records:?}");
