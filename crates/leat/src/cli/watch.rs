@@ -41,7 +41,10 @@ impl Watch {
         options.address = self.advertise.clone().or(options.address.take());
         let mut reads = crate::reads::Reads::new(job, live.control.clone());
         let endpoint = crate::http::Endpoint::start(address, live.clone(), options, &mut reads)?;
-        let token = endpoint.token_file.as_ref().map_or("LEAT_TOKEN".to_owned(), |file| file.display().to_string());
+        let token = match std::env::var_os(leat_http::Token::VARIABLE) {
+            Some(_) => leat_http::Token::VARIABLE.to_owned(),
+            None => crate::http::token_file(options).display().to_string(),
+        };
         super::terminal::note(&format!("Serving http://{}/ with the token in {token}.", endpoint.address));
         Ok(Some(endpoint))
     }

@@ -27,8 +27,6 @@ pub(crate) use state::JsonCodec;
 /// Serves until it is dropped.
 pub(crate) struct Endpoint {
     pub address: SocketAddr,
-    /// Where the token is, unless it is in the environment.
-    pub token_file: Option<PathBuf>,
     stop: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -54,8 +52,7 @@ impl Endpoint {
         if options.address.is_none() {
             options.address = Some(advertised(address).map_err(cannot_listen)?);
         }
-        let file = token_file(options);
-        let token = Token::find_or_create(&file)?;
+        let token = Token::find_or_create(&token_file(options))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_listen)?;
         reads.peers = Some(Peers::new(runtime.handle().clone(), token.clone(), options));
         let router = leat_http::guard(routes(live, reads.clone(), token), address);
@@ -70,8 +67,7 @@ impl Endpoint {
         };
         let serve = move || drop(runtime.block_on(select(axum::serve(listener, router).into_future(), stopped)));
         let thread = std::thread::Builder::new().name("leat-http".to_owned()).spawn(serve).map_err(cannot_listen)?;
-        let token_file = std::env::var_os(Token::VARIABLE).is_none().then_some(file);
-        Ok(Self { address, token_file, stop: Some(stop), thread: Some(thread) })
+        Ok(Self { address, stop: Some(stop), thread: Some(thread) })
     }
 }
 
@@ -91,7 +87,7 @@ fn advertised(address: SocketAddr) -> std::io::Result<String> {
 }
 
 /// Workers that share a state folder so share a token. No job's default folder starts with a dot.
-fn token_file(options: &RunOptions) -> PathBuf {
+pub(crate) fn token_file(options: &RunOptions) -> PathBuf {
     options.state.as_ref().map_or_else(|| Path::new(".leat").join(".token"), |state| state.folder.join("token"))
 }
 
