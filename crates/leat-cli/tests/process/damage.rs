@@ -8,7 +8,7 @@ use crate::harness::*;
 use crate::spilling::{TIGHT, keyed_lines, keyed_sums};
 
 const STATE: &str = ".leat/job";
-const DAMAGES: [fn(&Path); 3] = [flip, truncate, |file| fs::remove_file(file).unwrap()];
+pub const DAMAGES: [fn(&Path); 3] = [flip, truncate, |file| fs::remove_file(file).unwrap()];
 
 fn flip(file: &Path) {
     let mut bytes = fs::read(file).unwrap();
@@ -81,7 +81,7 @@ impl History {
     }
 }
 
-fn paths(sandbox: &Sandbox, folder: &str) -> Vec<PathBuf> {
+pub fn paths(sandbox: &Sandbox, folder: &str) -> Vec<PathBuf> {
     sandbox.files(folder).iter().map(|file| sandbox.path(folder).join(file)).collect()
 }
 

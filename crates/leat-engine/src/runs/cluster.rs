@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use leat_coordinator::Watch;
-use leat_core::{Error, ErrorKind, Result};
+use leat_core::{Error, ErrorKind, Result, kill_points};
 use leat_protocol::{Delivery, Epoch, Member, Payload, Place, Progress, Replica, Request, TaskId, Tasks};
 use leat_state::log::{Location, Part};
 use pollster::block_on;
@@ -118,7 +118,11 @@ impl<'a> Cluster<'a> {
         let (member, services, local) = self.split();
         block_on(member.commit(services, epoch, &local))?;
         let places: Vec<_> = leaving.iter().filter_map(|&task| Some((task, member.place(task)?))).collect();
-        block_on(member.release(services, leaving))?;
+        if !leaving.is_empty() {
+            kill_points::reached("releasing");
+            block_on(member.release(services, leaving))?;
+            kill_points::reached("released");
+        }
         self.has_more = true;
         self.share(&places);
         Ok(())
@@ -236,6 +240,7 @@ impl Tasks for Local<'_, '_> {
         if !self.stale.is_empty() {
             return Err(Error::new(ErrorKind::Superseded, "a side input is out of date"));
         }
+        kill_points::reached("acquired");
         self.copies.promote(tasks.iter().map(|(task, _)| *task));
         self.worker.activate(tasks, |node| match (self.found.remove(&node), &graph.nodes()[node].operator) {
             (None, Operator::Read(read)) => read.source.discover(),

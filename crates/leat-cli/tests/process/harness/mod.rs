@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use output::values;
+pub use output::{fold, json_rows, values};
 pub use process::{Exit, Process};
 
 pub const NONE: [&str; 0] = [];

@@ -20,13 +20,24 @@ fn is_hidden(path: &Path) -> bool {
 }
 
 /// A change is written as its row after `+` or `-`.
-fn json_rows(line: &str) -> Vec<String> {
+pub fn json_rows(line: &str) -> Vec<String> {
     let row: Value = serde_json::from_str(line).unwrap();
     if row.get("op").is_none() {
         return vec![values(&row)];
     }
     let sides = [("-", &row["before"]), ("+", &row["after"])].into_iter();
     sides.filter(|(_, row)| !row.is_null()).map(|(sign, row)| format!("{sign}{}", values(row))).collect()
+}
+
+/// What changes add up to. No row may be retracted before it is there.
+pub fn fold(changes: Vec<String>) -> Vec<String> {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for change in changes {
+        let count = counts.entry(change[1..].to_owned()).or_default();
+        let step = if change.starts_with('+') { 1 } else { -1 };
+        *count = count.checked_add_signed(step).unwrap_or_else(|| panic!("{change} retracts nothing"));
+    }
+    counts.into_iter().flat_map(|(row, count)| vec![row; count]).collect()
 }
 
 fn rows_of(file: &Path) -> Vec<String> {
@@ -77,15 +88,9 @@ impl Sandbox {
         rows
     }
 
-    /// What the changes under a folder add up to. No row may be retracted before it is there.
+    /// What the changes under a folder add up to.
     pub fn folded(&self, folder: &str) -> Vec<String> {
-        let mut counts = BTreeMap::<String, usize>::new();
-        for change in self.rows_in_order(folder) {
-            let count = counts.entry(change[1..].to_owned()).or_default();
-            let step = if change.starts_with('+') { 1 } else { -1 };
-            *count = count.checked_add_signed(step).unwrap_or_else(|| panic!("{change} retracts nothing"));
-        }
-        counts.into_iter().flat_map(|(row, count)| vec![row; count]).collect()
+        fold(self.rows_in_order(folder))
     }
 
     #[track_caller]

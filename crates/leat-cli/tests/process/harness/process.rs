@@ -49,6 +49,18 @@ impl Process {
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }
 
+    /// Its standard error so far.
+    pub fn said(&self) -> String {
+        text(&self.stderr)
+    }
+
+    /// The bytes of memory that it holds now, apart from mapped files.
+    pub fn memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
