@@ -170,6 +170,8 @@ impl View {
             let roster = self.roster_mut();
             roster.totals.add(&open.totals);
             roster.commits += open.head.committed;
+            // Every seal changes the roster, so of two workers that leave at once, one learns that it is the last.
+            roster.term += 1;
         }
         let log = self.log_mut(log);
         (log.tasks, log.lags, log.cursor, log.totals) = Default::default();

@@ -108,14 +108,14 @@ impl Member {
     pub async fn tend(&mut self, world: &impl World, tasks: &mut impl Tasks) -> Result<bool> {
         self.check()?;
         self.fence_the_dead(world).await?;
+        if tasks.is_loading() && self.has_side_inputs(tasks) {
+            tasks.end_loading();
+        }
         self.report(world, tasks).await?;
         if self.view.open_logs().next().is_some_and(|leader| leader.head.log == self.own.head.log) {
             self.plan(world).await?;
             self.view.settle(world).await?;
             self.check()?;
-        }
-        if tasks.is_loading() && self.has_side_inputs(tasks) {
-            tasks.end_loading();
         }
         let has_mail = self.take_mail(tasks).await?;
         Ok(self.acquire(world, tasks).await? || has_mail)

@@ -14,7 +14,7 @@ pub type TaskId = usize;
 pub struct Roster {
     /// The fingerprint of the job whose tasks these are.
     pub fingerprint: String,
-    /// Counts the times that a worker has taken tasks.
+    /// Counts the times that a worker has taken tasks, or has been sealed.
     pub term: u64,
     /// The tasks, indexed by [`TaskId`].
     pub tasks: Vec<Task>,
