@@ -6,9 +6,9 @@ use super::*;
 
 const SNAPSHOTS: &str = "--snapshot-interval 100ms";
 
-/// The tasks other than the side input's, of which every worker has a copy.
+/// The tasks other than those of the side input, in stages 4 and 5, of which every worker has a copy.
 fn main_tasks(layout: &Layout) -> Vec<&layout::Task> {
-    let tasks: Vec<_> = layout.tasks.iter().filter(|task| !task.operator.contains("customers")).collect();
+    let tasks: Vec<_> = layout.tasks.iter().filter(|task| !task.id.starts_with(['4', '5'])).collect();
     assert_eq!(tasks.len(), 20, "{layout}");
     tasks
 }

@@ -1,8 +1,5 @@
 //! Three workers give the exact answer through every kind of fault. `LEAT_SEED` chooses other orders and victims.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use leat_testbed::kafka::Kafka;
 use leat_testbed::{Minio, Postgres, Relay, Server, ZooKeeper, postgres};
 use rand::rngs::StdRng;

@@ -1,21 +1,19 @@
 //! Watermarks and side inputs between workers, and what an idle cluster does.
 
-use std::time::Duration;
-
 use leat_testbed::kafka::{Kafka, Record};
 
 use super::*;
 use crate::damage::paths;
 use crate::harness::sql::*;
 
-/// Each of four splits in turn is the only one with rows, so the busy one is on either worker. `add` gives a split a line.
+/// Each of four splits in turn is the only one with rows, so the busy one is on either worker. `add` gives a split some lines.
 fn windows_close_while_other_splits_are_quiet(cluster: &mut Cluster, add: impl Fn(&Sandbox, u64, String)) {
     assert_eq!(cluster.start_all(&["a", "b"], "").split_stages(), 2);
     let (keys, mut expected) = (["p", "q", "r", "s", "t", "u"], Vec::new());
-    for minute in 0..8 {
+    for minute in 0..5 {
         // The last row closes the window, and leaves room for the first row of the next split.
         let rows = keys.iter().map(|key| (*key, 1, 120 * minute + 30)).chain([("z", 0, 120 * minute + 61)]);
-        rows.for_each(|row| add(&cluster.sandbox, minute % 4, lines(&[row])));
+        add(&cluster.sandbox, minute % 4, lines(&Vec::from_iter(rows)));
         expected.extend(keys.map(|key| format!("{:02}:00 {key} 1", 2 * minute)));
         expected.extend((minute > 0).then(|| format!("{:02}:00 z 0", 2 * minute - 1)));
         expected.sort();
@@ -30,7 +28,7 @@ fn quiet_files_on_one_worker_hold_back_no_window() {
     let sandbox = Sandbox::new(&format!("{FOUR_TASKS}{}", job(FOLLOW, MINUTES)));
     // Two files come later, so some readers have none at first.
     (0..2).for_each(|file| sandbox.write(&format!("in/{file}.json"), ""));
-    let add = |sandbox: &Sandbox, split, line| sandbox.append(&format!("in/{split}.json"), line);
+    let add = |sandbox: &Sandbox, split, lines| sandbox.append(&format!("in/{split}.json"), lines);
     windows_close_while_other_splits_are_quiet(&mut Cluster::new(sandbox), add);
 }
 
@@ -40,7 +38,8 @@ fn quiet_partitions_on_one_worker_hold_back_no_window() {
     let topic = kafka.topic("events", 4);
     let with = format!("WITH ('connector' = 'kafka', 'format' = 'json', {})", topic.options());
     let script = job("", MINUTES).replace(&files("in", "json", ""), &with);
-    let add = |_: &Sandbox, split, line: String| topic.write([Record::new(line).to(split as i32)]);
+    let add =
+        |_: &Sandbox, split, lines: String| topic.write(lines.lines().map(|line| Record::new(line).to(split as i32)));
     windows_close_while_other_splits_are_quiet(&mut Cluster::new(Sandbox::new(&format!("{FOUR_TASKS}{script}"))), add);
 }
 

@@ -14,6 +14,7 @@ mod steering;
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use leat_testbed::{Minio, Server, minio};
 
@@ -153,6 +154,8 @@ impl Cluster {
     fn until(&mut self, mut condition: impl FnMut(&Layout) -> bool) -> Layout {
         let (mut last, mut holds) = (None, false);
         comes_true(|| {
+            // Each look starts a process, which takes processor time from the workers.
+            std::thread::sleep(Duration::from_millis(60));
             last = self.try_layout();
             holds = last.as_ref().is_some_and(&mut condition);
             holds || self.workers.values_mut().any(Process::has_exited)

@@ -1,7 +1,5 @@
 //! A worker that waits for a service, or is frozen, loses no more than its uncommitted tail.
 
-use std::time::Duration;
-
 use leat_testbed::kafka::Kafka;
 use leat_testbed::{Postgres, Relay};
 

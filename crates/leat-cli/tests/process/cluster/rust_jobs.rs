@@ -1,7 +1,5 @@
 //! A Rust job with state, timers and an end-of-stream hook. Its workers are this test binary, run again.
 
-use std::time::Duration;
-
 use leat::{Context, Control, End, Fallible, Flow, Notice, Table, Task, Timer, Timestamp, Uses, ValueState};
 use serde::{Deserialize, Serialize};
 
