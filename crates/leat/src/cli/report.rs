@@ -5,13 +5,14 @@ use std::time::Duration;
 use crate::{Ending, Notice, Outcome, Reject, Restored, RunStatus, Status, TaskStatus, Totals, Upgrade};
 use indicatif::{DecimalBytes, HumanCount};
 
-/// `state` is the flags that lead to the run's state, if it has any.
-pub fn summary(outcome: &Outcome, state: Option<&str>, elapsed: Duration) -> String {
+/// `state` is the flags that lead to the run's state, if it has any. A worker `has_heirs` if it alone was stopped.
+pub fn summary(outcome: &Outcome, state: Option<&str>, has_heirs: bool, elapsed: Duration) -> String {
     let (seconds, run) = (elapsed.as_secs_f64(), state.map_or(String::new(), |_| format!(" run {}", outcome.run)));
     let mut lines = vec![match (outcome.ending, state) {
         (Ending::Finished, _) => format!("Finished{run} in {seconds:.2} s."),
         (Ending::AlreadyFinished, _) => format!("Run {} is already finished; --new-run starts another.", outcome.run),
         (Ending::CaughtUp, _) => format!("Caught up{run} in {seconds:.2} s; its windows stay open."),
+        (Ending::Suspended, _) if has_heirs => format!("Left{run} after {seconds:.2} s; its other workers go on."),
         (Ending::Suspended, Some(_)) => format!("Suspended{run} after {seconds:.2} s; the same command resumes it."),
         (Ending::Discarded, _) => {
             format!("The input ended after {seconds:.2} s, and its uncommitted tail was discarded.")

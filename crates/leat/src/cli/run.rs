@@ -78,7 +78,8 @@ pub fn run(
     let is_failure = |error: &Error| error.kind() == ErrorKind::OutputClosed && !job.only_shows();
     let outcome = outcome.map_err(|error| if is_failure(&error) { Error::io(error) } else { error })?;
     let flags = options.state.as_ref().map(|state| arguments.whereabouts.flags(state));
-    terminal::note(&report::summary(&outcome, flags.as_deref(), started.elapsed()));
+    let has_heirs = signals.since_first().is_some() && control.status().is_some_and(|run| !run.workers.is_empty());
+    terminal::note(&report::summary(&outcome, flags.as_deref(), has_heirs, started.elapsed()));
     Ok(())
 }
 
