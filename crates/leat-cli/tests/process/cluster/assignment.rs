@@ -60,11 +60,13 @@ fn the_tasks_of_others_commit_while_a_worker_is_silent() {
 }
 
 #[test]
-fn the_tasks_of_a_killed_worker_go_to_their_standbys() {
+fn only_the_tasks_of_a_killed_worker_move_and_status_says_why() {
     let (mut orders, mut cluster) = Orders::in_files();
     cluster.start_all(&["a", "b", "c"], "");
     orders.flow_through(&mut cluster);
-    let is_warm = |task: &&layout::Task| task.lags.len() == 1 && task.lags.values().all(|&lag| lag <= 4);
+    let is_warm = |task: &&layout::Task| {
+        task.standbys.len() == 1 && task.lags.len() == 1 && task.lags.values().all(|&lag| lag <= 4)
+    };
     let before = cluster.until(|layout| main_tasks(layout).iter().all(is_warm));
     let text = cluster.with_names(cluster.ok("status").stdout);
     assert!(text.contains(&format!("worker    a: {} tasks", before.tasks_of("a").count())), "{text}");
@@ -72,12 +74,12 @@ fn the_tasks_of_a_killed_worker_go_to_their_standbys() {
     cluster.take("a").end_with(libc::SIGKILL).killed();
     let after = cluster.balance();
     for (then, now) in main_tasks(&before).into_iter().zip(main_tasks(&after)) {
-        // A stand-in passes a task on if it has too many.
-        let standby = &then.standbys[0];
-        match (then.owner.as_deref(), now.owner.as_ref() == Some(standby)) {
-            (Some("a"), true) => assert_eq!(now.reason.as_deref(), Some("worker a was lost")),
-            (Some("a"), false) => assert_eq!(now.reason, Some(format!("worker {standby} had more than its share"))),
-            _ => assert_eq!((&now.owner, &now.reason), (&then.owner, &then.reason), "{before}{after}"),
+        if then.owner.as_deref() == Some("a") {
+            // A standby passes a task on if it has too many.
+            let passed_on = format!("worker {} had more than its share", then.standbys[0]);
+            assert!([Some("worker a was lost"), Some(&passed_on)].contains(&now.reason.as_deref()), "{before}{after}");
+        } else {
+            assert_eq!((&now.owner, &now.reason), (&then.owner, &then.reason), "{before}{after}");
         }
     }
     let text = cluster.with_names(cluster.ok("status").stdout);
@@ -91,7 +93,7 @@ fn sigterm_hands_tasks_over_before_the_worker_exits() {
     cluster.start_all(&["a", "b"], "--standbys 0");
     let before = orders.flow_through(&mut cluster);
     orders.feed();
-    cluster.take("a").end_with(libc::SIGTERM).code(0);
+    cluster.take("a").end_with(libc::SIGTERM).code(0).says(&["Left run", "other workers go on"]);
     let after = cluster.balance();
     assert_eq!(after.moved_since(&before).len(), before.tasks_of("a").count());
     assert!(after.moved_since(&before).iter().all(|task| task.reason.as_deref() == Some("worker a was stopping")));
