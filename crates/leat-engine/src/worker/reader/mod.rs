@@ -122,9 +122,9 @@ impl<'a> Reader<'a> {
         let (mut splits, mut schedule) = (self.splits.lock(), self.schedule.lock());
         let given_up = splits.give_up(index);
         given_up.iter().for_each(|(split, _)| schedule.remove(*split));
-        if splits.shares.is_empty() {
-            schedule.restart(END);
-        }
+        // The splits that are gone may have been all that held the others' watermark back.
+        let watermark = if splits.shares.is_empty() { END } else { schedule.watermark() };
+        schedule.restart(watermark);
         given_up.into_iter().filter_map(|(_, reader)| reader).collect()
     }
 

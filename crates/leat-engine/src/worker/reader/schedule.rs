@@ -143,7 +143,7 @@ impl Schedule {
         self.pending.remove(&split);
     }
 
-    /// Begins anew from a watermark, which may be lower, because the reader has other tasks now.
+    /// Works out anew from a watermark, which may be lower, where it stands, because the reader has other tasks now.
     pub fn restart(&mut self, watermark: i64) {
         (self.watermark, self.last_tick) = (watermark, None);
         if self.drain == Drain::Claimed {
