@@ -102,17 +102,19 @@ pub async fn join(world: &impl World, applicant: &mut impl Applicant, mut past: 
         let members = if resumes { world.members().await? } else { Vec::new() };
         let (is_upgrade, is_stopped) =
             (view.roster.fingerprint != intent.job.fingerprint, run.status != RunStatus::Running);
+        let is_suspending = run.request == Some(Request::Suspend);
         let reason_to_seal = |log: &Log| match &past {
             Past::Worked { log: own, why, .. } if *own == log.head.log => Some(*why),
             // The lock on the local folder proves that its last worker is dead.
             _ if log.worker.id == profile.id => Some("was restarted"),
             _ if is_upgrade => Some("ran an earlier version of the job"),
             _ if is_stopped => Some("was stopped with its run"),
-            _ => ((profile.is_solo || log.worker.is_solo) && !members.contains(&log.head.log)).then_some("was lost"),
+            _ if members.contains(&log.head.log) => None,
+            // Others seal the dead, unless this worker would have to wait for that, or is about to end a suspend.
+            _ => (profile.is_solo || log.worker.is_solo || is_suspending).then_some("was lost"),
         };
         let others: Vec<_> = view.open_logs().filter(|log| resumes && reason_to_seal(log).is_none()).collect();
-        let is_alone = !others.iter().any(|log| members.contains(&log.head.log));
-        if run.request == Some(Request::Suspend) && (past != Past::None || !is_alone) {
+        if is_suspending && (past != Past::None || !others.is_empty()) {
             return Ok(Joined::Suspended(view));
         }
         if let Some(other) = others.iter().find(|log| profile.is_solo || log.worker.is_solo) {

@@ -147,17 +147,16 @@ impl View {
 
     /// Seals the logs that can no longer commit, and publishes what sealed logs have committed.
     pub async fn settle(&mut self, world: &impl World) -> Result<()> {
-        self.update(world, |view| {
-            let before = view.clone();
-            view.seal_where(|log| (!before.may_commit(log)).then_some("was stopped with its run"));
-            Ok(())
-        })
-        .await?;
+        while self.logs.values().any(|log| !log.head.sealed && !self.may_commit(log)) {
+            let mut next = self.clone();
+            next.seal_where(|log| (!self.may_commit(log)).then_some("was stopped with its run"));
+            self.propose(world, next).await?;
+        }
         let sealed = self.logs.values().filter(|log| log.head.sealed);
         for commit in sealed.filter_map(|log| log.head.unpublished()).collect::<Vec<_>>() {
             if let Err(error) = world.publish(&commit).await {
                 // Somebody else may have published it, and collected its file.
-                *self = world.view().await?;
+                *self = Self::latest(world).await?;
                 if self.logs.get(&commit.log).is_some_and(|log| !log.head.is_settled()) {
                     return Err(error);
                 }

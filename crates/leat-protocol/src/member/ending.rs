@@ -134,7 +134,7 @@ async fn seal_the_dead(world: &impl World, view: &mut View) -> Result<()> {
 /// Asks a run's workers to suspend or drain, and waits until they have stopped. With no live worker
 /// the run is marked suspended, and a drain is left for the next worker to carry out.
 pub async fn ask(world: &impl World, request: Request) -> Result<()> {
-    let mut view = world.view().await?;
+    let mut view = View::latest(world).await?;
     let id = view.clone().unfinished_run()?.id.clone();
     let going = |view: &mut View| view.unfinished_run().is_ok_and(|run| run.id == id);
     view.update(world, |view| if going(view) { view.unfinished_run().map(|run| run.ask(request)) } else { Ok(()) })
@@ -164,7 +164,7 @@ pub async fn ask(world: &impl World, request: Request) -> Result<()> {
 
 /// Stops the run for good at its last commits, and finishes publishing those.
 pub async fn cancel(world: &impl World) -> Result<()> {
-    let mut view = world.view().await?;
+    let mut view = View::latest(world).await?;
     view.update(world, |view| match view.run.as_ref().map(|run| run.status) {
         Some(RunStatus::Cancelled) => Ok(()),
         _ => view.unfinished_run().map(|run| run.stop(RunStatus::Cancelled, None)),

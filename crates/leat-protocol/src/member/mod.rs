@@ -159,6 +159,9 @@ impl Member {
         // One that has lost its own session is in no position to judge.
         let is_dead = |id: &String| members.contains(&self.own.head.log) && !members.contains(id);
         let dead: Vec<_> = others.into_iter().filter(is_dead).collect();
+        if dead.is_empty() {
+            return Ok(());
+        }
         self.write(world, |view, _| dead.iter().for_each(|log| view.seal(log, "was lost"))).await
     }
 

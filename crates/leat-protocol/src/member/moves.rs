@@ -50,6 +50,9 @@ impl Member {
 
     /// Gives up tasks that have done nothing since the last cut, which is committed and published.
     pub async fn release(&mut self, world: &impl World, tasks: &[TaskId]) -> Result<()> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
         let reason = if self.own.is_leaving { "was stopping" } else { "had more than its share" };
         let why = format!("worker {} {reason}", self.own.worker.id);
         self.write(world, |view, own| {

@@ -20,6 +20,10 @@ use std::panic::catch_unwind;
 use scenario::simulate;
 use sim::Reached;
 
+/// A third of the time goes on allocation otherwise.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SEEDS: Range<u64> = 0..300;
 /// After so many the rest are not tried.
 const MAX_FAILURES: usize = 10;

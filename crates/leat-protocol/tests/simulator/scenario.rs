@@ -88,16 +88,16 @@ async fn come_to_rest(fleet: &mut Fleet) {
     let writes = || (sim.coordinator.borrow().swaps, sim.store.borrow().writes);
     let mut last = (writes(), sim.now());
     until(fleet, "the cluster is at rest", |fleet| {
-        last = if last.0 == writes() { last } else { (writes(), sim.now()) };
         // Outages that have begun last their time, and what was started may yet take effect.
         let is_disturbed = |process: &Rc<crate::sim::Process>| {
             let outages =
                 [&process.life.frozen_until, &process.cut_from_coordinator_until, &process.cut_from_store_until];
             let is_worker = fleet.workers.iter().any(|worker| Rc::ptr_eq(&worker.process, process));
             let end = outages.map(|until| until.get()).into_iter().fold(process.absence.borrow().end, u64::max);
-            process.is_running() && (end > sim.now() || !is_worker)
+            process.is_running() && (end > sim.now() || !is_worker || process.is_asked_to_stop.get())
         };
         let is_disturbed = sim.processes.borrow().iter().any(is_disturbed);
+        last = if last.0 == writes() && !is_disturbed { last } else { (writes(), sim.now()) };
         match fleet.status() {
             Some(RunStatus::Finished) => {
                 return !is_disturbed && fleet.workers.iter().all(|one| !one.process.is_running());
@@ -113,7 +113,7 @@ async fn come_to_rest(fleet: &mut Fleet) {
             }
         }
         let workers: Vec<_> = fleet.workers.iter().map(|worker| &*worker.options.id).collect();
-        !is_disturbed && sim.now() > last.1 + SESSION_TIMEOUT + 10 && checks::is_converged(&sim, &workers)
+        sim.now() > last.1 + SESSION_TIMEOUT + 10 && checks::is_converged(&sim, &workers)
     })
     .await;
 }
