@@ -146,9 +146,14 @@ impl Ledger {
 
     pub fn view(&self) -> Result<View> {
         let (records, mut view) = (self.coordinator.read("run/")?, View::default());
+        let checked = |view: View| {
+            view.check()
+                .context(|| format!("the records of {} do not agree", self.coordinator.describe()))
+                .map(|()| view)
+        };
         if let Some(converted) = self.in_format_1(&records)? {
             converted.into_iter().for_each(|(record, version)| view.insert(record, version.unwrap_or_default()));
-            return Ok(view);
+            return checked(view);
         }
         let mut parsed = self.parsed.lock();
         let mut earlier = std::mem::take(&mut *parsed);
@@ -162,7 +167,7 @@ impl Ledger {
             view.insert(record.clone(), stored.version);
             parsed.insert(stored.key, (stored.version, record));
         }
-        view.check().context(|| format!("the records of {} do not agree", self.coordinator.describe())).map(|()| view)
+        checked(view)
     }
 
     pub fn swap(&self, changes: &[Change]) -> Result<Option<Version>> {

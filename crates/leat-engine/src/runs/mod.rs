@@ -9,6 +9,8 @@ mod copies;
 mod epoch;
 mod errands;
 mod format_1;
+#[cfg(test)]
+mod fuzz;
 mod keeper;
 mod launch;
 mod ledger;

@@ -39,6 +39,10 @@ pub(super) fn decode(graph: &Graph, node: NodeId, mut mail: &[u8], payloads: &mu
         let port = port.try_into().ok().map(|port| u32::from_le_bytes(port) as usize);
         let port = port.filter(|&port| port < graph.nodes()[node].senders().len()).ok_or_else(misfit)?;
         let numbers: Vec<i64> = numbers.as_chunks().0.iter().map(|&number| i64::from_le_bytes(number)).collect();
+        let is_whole = numbers.len() == rows.len() && (cells.is_empty() || cells.len() == rows.len());
+        if !is_whole && !(numbers.is_empty() && cells.is_empty()) {
+            return Err(misfit());
+        }
         let payload = if cells.is_empty() {
             let (input, len) = (graph.input(node, port), rows.len());
             Payload::Rows(Batch::new(input.schema.clone(), Columns::whole(input).decode(rows)?, len)?.weighted(numbers))
@@ -48,4 +52,58 @@ pub(super) fn decode(graph: &Graph, node: NodeId, mut mail: &[u8], payloads: &mu
         payloads.push((port, payload));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+    use leat_testbed::fuzz::{fuzz, mutate};
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::graph::{Node, Operator, Stream};
+
+    #[test]
+    fn mutated_mail_is_whole_or_refused() {
+        let names: ArrayRef = Arc::new(StringViewArray::from(vec![Some("ada"), None, Some("more than twelve bytes")]));
+        let rows =
+            RecordBatch::try_from_iter([("name", names), ("n", Arc::new(Int64Array::from(vec![1, 2, 3])))]).unwrap();
+        let output = Stream { schema: rows.schema(), append_only: false, unique_key: None, time_columns: Vec::new() };
+        let node =
+            Node { name: "all".into(), detail: String::new(), operator: Operator::Union, inputs: Vec::new(), output };
+        let mut graph = Graph::default();
+        let sender = graph.add(node.clone());
+        let receiver = graph.add(Node { inputs: vec![sender], ..node });
+        let list = || Rows::from_iter([&b"one"[..], b"two"]);
+        let payloads = [
+            Payload::Rows(rows.clone().into()),
+            Payload::Rows(Batch::from(rows).weighted(vec![1, -1, 2])),
+            Payload::Partials(Partials { keys: list(), times: vec![5, 6], cells: list() }),
+        ];
+        let mail = payloads.map(|payload| encode(&graph, receiver, 0, &payload).unwrap()).concat();
+        let receive = |mail: &[u8]| {
+            let mut payloads = Vec::new();
+            decode(&graph, receiver, mail, &mut payloads).map(|()| payloads)
+        };
+        assert_eq!(receive(&mail).unwrap().len(), 3);
+        // Lists that are each well formed, and do not belong together, are out of reach of a few edited bytes.
+        let mut rest = &mail[..];
+        let lists = Vec::from_iter(std::iter::from_fn(|| Rows::read(&mut rest)));
+        fuzz(10_000, |random| {
+            let (mut lists, mut spliced) = (lists.clone(), Vec::new());
+            lists.swap(random.random_range(0..9), random.random_range(0..9));
+            lists.iter().for_each(|list| list.write(&mut spliced));
+            let mutated = mutate(random, &mail, &[&[0; 4], &[1, 0, 0, 0], &[255; 4]]);
+            for (_, payload) in [spliced, mutated].iter().flat_map(|mail| receive(mail).unwrap_or_default()) {
+                match payload {
+                    Payload::Rows(batch) => assert!(batch.weights.iter().all(|weights| weights.len() == batch.len())),
+                    Payload::Partials(Partials { keys, times, cells }) => {
+                        assert_eq!((keys.len(), times.len()), (cells.len(), cells.len()));
+                    }
+                }
+            }
+        });
+    }
 }

@@ -5,7 +5,7 @@ use arrow::buffer::MutableBuffer;
 use arrow::datatypes::DataType;
 use leat_core::{Error, Result};
 
-use super::{Order, word};
+use super::{CutShort, Order, word};
 
 /// Calls `$function::<N>` with the width of `$data_type`.
 macro_rules! by_width {
@@ -66,11 +66,12 @@ fn read_width<const N: usize>(
     let sorts_floats = data_type.is_floating() && order != Order::Plain;
     let flip = flip::<N>(order);
     for (cursor, slot) in cursors.iter_mut().zip(buffer.as_slice_mut().as_chunks_mut::<N>().0) {
-        let valid = bytes[*cursor] == Order::VALID;
+        let field = bytes.get(*cursor..*cursor + 1 + N).ok_or(CutShort)?;
+        let valid = field[0] == Order::VALID;
         nulls.append(valid);
         if valid {
             let mut wide = [0; 16];
-            wide[16 - N..].copy_from_slice(&bytes[*cursor + 1..*cursor + 1 + N]);
+            wide[16 - N..].copy_from_slice(&field[1..]);
             let value = u128::from_be_bytes(wide) ^ flip;
             *slot = word(&if sorts_floats { float_as_integer::<N>(value) } else { value }.to_le_bytes(), 0);
         }

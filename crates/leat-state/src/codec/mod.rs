@@ -118,6 +118,15 @@ enum Parsed {
     Views(Views),
 }
 
+/// The bytes end before their fields do.
+struct CutShort;
+
+impl From<CutShort> for Error {
+    fn from(_: CutShort) -> Self {
+        Self::corrupt("a stored row does not fit its columns")
+    }
+}
+
 impl Codec {
     /// A codec with an order for each field.
     pub fn new(fields: impl IntoIterator<Item = (DataType, Order)>) -> Self {
@@ -170,9 +179,9 @@ impl Codec {
         for (data_type, order) in &self.fields {
             parsed.push(match data_type {
                 DataType::Null => Parsed::Array(new_null_array(data_type, cursors.len())),
-                DataType::Utf8View => Parsed::Views(variable::read(Content::Text, *order, &mut bytes, &mut cursors)),
+                DataType::Utf8View => Parsed::Views(variable::read(Content::Text, *order, &mut bytes, &mut cursors)?),
                 other if is_fixed(other) => Parsed::Array(fixed::read(other, *order, &bytes, &mut cursors)?),
-                _ => Parsed::Views(variable::read(Content::Bytes, *order, &mut bytes, &mut cursors)),
+                _ => Parsed::Views(variable::read(Content::Bytes, *order, &mut bytes, &mut cursors)?),
             });
         }
         let buffer = Buffer::from_vec(bytes);

@@ -66,7 +66,7 @@ pub(super) fn unpack(packed: &BinaryViewArray, data_type: &DataType, order: Orde
     for value in packed {
         let (mut value, mut cursor, before) = (value.unwrap_or_default().to_vec(), 0, elements.len());
         while cursor < value.len() {
-            let (start, len) = read_one(Content::Bytes, order, &mut value, &mut cursor).unwrap_or_default();
+            let (start, len) = read_one(Content::Bytes, order, &mut value, &mut cursor)?.unwrap_or_default();
             elements.push(&value[start..start + len]);
         }
         lengths.push(elements.len() - before);

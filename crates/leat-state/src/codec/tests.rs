@@ -3,6 +3,8 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{Field, Int32Type};
+use leat_testbed::fuzz::{fuzz, mutate};
+use rand::prelude::*;
 
 use super::*;
 
@@ -50,16 +52,39 @@ fn orders() -> impl Iterator<Item = (bool, bool)> {
     [(false, false), (false, true), (true, false), (true, true)].into_iter()
 }
 
-#[test]
-fn every_type_comes_back_as_it_was() {
+fn every_type() -> Vec<ArrayRef> {
     let mut map = MapBuilder::new(None, StringViewBuilder::new(), Int32Builder::new());
     map.keys().append_value("k");
     map.values().append_null();
     [true, false, true].into_iter().for_each(|valid| map.append(valid).unwrap());
-    let sorted = orders().map(|(descending, nulls_first)| Order::Sorted { descending, nulls_first });
-    let columns = [samples(), vec![Arc::new(map.finish()), Arc::new(NullArray::new(2))]].concat();
-    for order in sorted.chain([Order::Plain]) {
-        for column in &columns {
+    [samples(), vec![Arc::new(map.finish()), Arc::new(NullArray::new(2))]].concat()
+}
+
+fn every_order() -> Vec<Order> {
+    orders().map(|(descending, nulls_first)| Order::Sorted { descending, nulls_first }).chain([Order::Plain]).collect()
+}
+
+#[test]
+fn mutated_rows_are_decoded_or_refused() {
+    let (columns, orders, mut refused) = (every_type(), every_order(), 0);
+    fuzz(10_000, |random| {
+        let column = columns.choose(random).unwrap();
+        let codec = Codec::new([(); 2].map(|()| (column.data_type().clone(), *orders.choose(random).unwrap())));
+        let rows = codec.encode(&[column.clone(), column.clone()], column.len()).unwrap();
+        let (mut rows, at) = (Vec::from_iter(rows.iter().map(<[u8]>::to_vec)), random.random_range(0..rows.len()));
+        rows[at] = mutate(random, &rows[at], &[&[0], &[1], &[2], &[255], &[255; 5]]);
+        match codec.decode(rows.iter().map(Vec::as_slice).collect()) {
+            Ok(decoded) => assert!(decoded.iter().all(|decoded| decoded.len() == rows.len())),
+            Err(_) => refused += 1,
+        }
+    });
+    assert!(refused > 500, "only {refused} were refused");
+}
+
+#[test]
+fn every_type_comes_back_as_it_was() {
+    for order in every_order() {
+        for column in every_type() {
             let twice = [column.clone(), column.clone()];
             let codec = Codec::uniform(twice.iter().map(|column| column.data_type().clone()), order);
             assert_eq!(codec.decode(codec.encode(&twice, column.len()).unwrap()).unwrap(), twice, "{order:?}");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BinaryViewArray, NullBufferBuilder, StringViewArray, make_view};
 use arrow::buffer::{Buffer, NullBuffer};
 
-use super::{Order, word};
+use super::{CutShort, Order, word};
 
 /// The length byte that a four-byte length follows.
 const LONG: u8 = 255;
@@ -114,49 +114,54 @@ fn write_sorted(value: &[u8], content: Content, mask: u8, field: &mut [u8]) -> u
 }
 
 /// Reads one field of each row. Sorted fields are restored in place.
-pub(super) fn read(content: Content, order: Order, bytes: &mut [u8], cursors: &mut [usize]) -> Views {
+pub(super) fn read(content: Content, order: Order, bytes: &mut [u8], cursors: &mut [usize]) -> Result<Views, CutShort> {
     let mut nulls = NullBufferBuilder::new(cursors.len());
     let mut views = Vec::with_capacity(cursors.len());
     for cursor in cursors {
-        let value = read_one(content, order, bytes, cursor);
+        let value = read_one(content, order, bytes, cursor)?;
         nulls.append(value.is_some());
         views.push(value.map_or(0, |(start, len)| make_view(&bytes[start..start + len], 0, start as u32)));
     }
-    Views { content, views, nulls: nulls.finish() }
+    Ok(Views { content, views, nulls: nulls.finish() })
 }
 
 /// The start and length of the value at `cursor`, which moves past it.
 #[inline]
-pub(super) fn read_one(content: Content, order: Order, bytes: &mut [u8], cursor: &mut usize) -> Option<(usize, usize)> {
-    let marker = bytes[*cursor];
+pub(super) fn read_one(
+    content: Content,
+    order: Order,
+    bytes: &mut [u8],
+    cursor: &mut usize,
+) -> Result<Option<(usize, usize)>, CutShort> {
+    let marker = *bytes.get(*cursor).ok_or(CutShort)?;
     *cursor += 1;
     if marker == order.null_marker() {
-        return None;
+        return Ok(None);
     }
     let (start, mask) = (*cursor, order.mask());
     if order == Order::Plain {
         let (start, len) = match marker {
-            LONG => (start + 4, u32::from_le_bytes(word(bytes, start)) as usize),
+            LONG => (start + 4, u32::from_le_bytes(word(bytes.get(start..start + 4).ok_or(CutShort)?, 0)) as usize),
             short => (start, usize::from(short) - 1),
         };
         *cursor = start + len;
-        return Some((start, len));
+        return if *cursor <= bytes.len() { Ok(Some((start, len))) } else { Err(CutShort) };
     }
     let mut end = start;
     loop {
-        let byte = bytes[*cursor] ^ mask;
+        let byte = bytes.get(*cursor).ok_or(CutShort)? ^ mask;
         *cursor += 1;
         if byte == 0 {
             if content == Content::Text {
                 break;
             }
             *cursor += 1;
-            if bytes[*cursor - 1] == mask {
+            if *bytes.get(*cursor - 1).ok_or(CutShort)? == mask {
                 break;
             }
         }
         bytes[end] = byte - u8::from(content == Content::Text);
         end += 1;
     }
-    Some((start, end - start))
+    Ok(Some((start, end - start)))
 }

@@ -2,6 +2,8 @@
 
 mod commit;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod location;
 mod snapshot;
 
