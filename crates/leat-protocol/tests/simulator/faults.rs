@@ -1,5 +1,7 @@
 //! All that is done to a cluster on purpose. Lost, late and stale messages are the link's doing.
 
+use std::rc::Rc;
+
 use leat_protocol::{Request, ask, cancel};
 
 use crate::fleet::Fleet;
@@ -77,6 +79,10 @@ pub fn inject(fleet: &mut Fleet, fault: Fault) {
         Fault::Freeze | Fault::CutFromCoordinator | Fault::ExpireSession => {}
         Fault::CutFromStore => victim.cut_from_store_until.set(outage.end),
         Fault::Terminate => victim.is_asked_to_stop.set(true),
+        // Whoever next takes the side tasks finds this.
+        Fault::Befall(mishap @ Mishap::OutdatedSideInput) => {
+            fleet.workers.iter().for_each(|worker| worker.process.mishap.set(Some(mishap)));
+        }
         Fault::Befall(mishap) => victim.mishap.set(Some(mishap)),
         Fault::DamageSnapshot => damage_snapshot(&sim),
         Fault::Collect => maybe_crash(fleet.command("collect", async |_| Ok(())), &sim),
@@ -104,7 +110,7 @@ fn crash(sim: &Sim, process: &Process) {
 }
 
 /// A command may be killed, or frozen, midway.
-fn maybe_crash(command: std::rc::Rc<Process>, sim: &std::rc::Rc<Sim>) {
+fn maybe_crash(command: Rc<Process>, sim: &Rc<Sim>) {
     let own = sim.clone();
     sim.executor.spawn(Default::default(), async move {
         own.executor.sleep(own.dice.within(1..=10)).await;

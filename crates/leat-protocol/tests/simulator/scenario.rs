@@ -6,7 +6,7 @@ use leat_protocol::RunStatus;
 
 use crate::executor::{Life, Ticks};
 use crate::fleet::Fleet;
-use crate::sim::{Mishap, Reached, SESSION_TIMEOUT, Sim, trace};
+use crate::sim::{Mishap, Process, Reached, SESSION_TIMEOUT, Sim, trace};
 use crate::worker::Ending;
 use crate::{checks, faults};
 
@@ -89,7 +89,7 @@ async fn come_to_rest(fleet: &mut Fleet) {
     let mut last = (writes(), sim.now());
     until(fleet, "the cluster is at rest", |fleet| {
         // Outages that have begun last their time, and what was started may yet take effect.
-        let is_disturbed = |process: &Rc<crate::sim::Process>| {
+        let is_disturbed = |process: &Rc<Process>| {
             let outages =
                 [&process.life.frozen_until, &process.cut_from_coordinator_until, &process.cut_from_store_until];
             let is_worker = fleet.workers.iter().any(|worker| Rc::ptr_eq(&worker.process, process));

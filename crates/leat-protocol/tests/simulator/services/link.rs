@@ -171,6 +171,10 @@ impl World for Link {
     }
 
     async fn publish(&self, commit: &CommitId) -> Result<()> {
+        // A sink may have to connect first.
+        if self.sim.strikes(40) {
+            self.sim.executor.sleep(self.sim.dice.within(1..=2 * SESSION_TIMEOUT)).await;
+        }
         self.commit(commit).await?;
         if self.sim.sink.borrow().staged.contains_key(commit) {
             self.sim.reach("a sealed log's output was published");

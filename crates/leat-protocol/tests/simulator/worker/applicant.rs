@@ -20,7 +20,8 @@ impl leat_protocol::Applicant for Applicant<'_> {
     }
 
     fn nonce(&mut self) -> String {
-        format!("{:04x}", self.link.sim.dice.roll() as u16)
+        // It ends in a letter, so that no log's id is the start of another's.
+        self.link.sim.name("-") + "n"
     }
 
     async fn intent(&mut self, view: &View) -> Result<Intent> {
