@@ -52,7 +52,10 @@ async fn storm(fleet: &mut Fleet) {
         }
     }
     sim.executor.sleep(sim.dice.within(0..=SESSION_TIMEOUT)).await;
-    assert!(sim.history.borrow().runs <= 1 + new_runs, "workers that started together made several runs");
+    // With no key, a new run whose reply is lost, and which is replaced and collected meanwhile, is made again.
+    let may_repeat =
+        new_runs > 1 && !sim.settings.has_keys && sim.reached.borrow().contains_key("a swap's reply was lost");
+    assert!(sim.history.borrow().runs <= 1 + new_runs || may_repeat, "workers that started together made several runs");
 }
 
 async fn calm(fleet: &mut Fleet) {
