@@ -6,7 +6,7 @@ import signal
 import subprocess
 from contextlib import ExitStack
 
-PATIENCE_SECONDS = 3600
+PATIENCE_SECONDS = 600
 
 
 def run(command: list[str], count: int) -> None:
@@ -24,7 +24,10 @@ def run(command: list[str], count: int) -> None:
         for worker in workers:
             worker.send_signal(signal.SIGCONT)
         for worker in workers:
-            _, said = worker.communicate(timeout=PATIENCE_SECONDS)
+            try:
+                _, said = worker.communicate(timeout=PATIENCE_SECONDS)
+            except subprocess.TimeoutExpired as error:
+                raise RuntimeError(f"a worker did not end in {PATIENCE_SECONDS} s") from error
             if worker.returncode:
                 raise RuntimeError(f"a worker failed: {said[:600]}")
     status = subprocess.run([command[0], "status", *command[2:], "--json"], capture_output=True, check=True)
