@@ -97,6 +97,10 @@ impl<T: Record + Clone> Source for InletSource<T> {
         Some(POLL_INTERVAL)
     }
 
+    fn is_local(&self) -> bool {
+        true
+    }
+
     fn has_fixed_splits(&self) -> bool {
         true
     }

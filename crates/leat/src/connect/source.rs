@@ -46,6 +46,11 @@ pub trait Source: Send + Sync + 'static {
         self.poll_interval().is_none()
     }
 
+    /// Whether its records reach only this process. Workers of such a job take turns, and do not share its splits.
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// Says that a split is committed up to `position`, so that what lies before it can be acknowledged.
     /// A crash may skip this call.
     fn committed(&self, _split: &str, _position: Self::Position) {}
@@ -107,6 +112,10 @@ impl<S: Source> leat_core::Source for Adapter<S> {
 
     fn has_fixed_splits(&self) -> bool {
         self.0.source.has_fixed_splits()
+    }
+
+    fn is_local(&self) -> bool {
+        self.0.source.is_local()
     }
 
     fn rewind(&self) {

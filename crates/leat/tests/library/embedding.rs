@@ -122,3 +122,24 @@ fn the_default_features_need_neither_datafusion_nor_kafka() {
     let tree = String::from_utf8(tree.stdout).unwrap();
     assert!(tree.contains("leat-engine") && !tree.contains("datafusion") && !tree.contains("rdkafka"), "{tree}");
 }
+
+#[test]
+fn workers_of_a_job_that_reads_a_channel_take_turns() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = || {
+        let flow = Flow::new("test");
+        let (input, stream) = crate::events(&flow, "events");
+        crate::collect("counts", crate::keyed(stream).count("counts"));
+        (input, flow.build().unwrap().state(folder.path()).start())
+    };
+    let (_input, first) = start();
+    while !first.status().wait().is_ok_and(|status| status.workers.len() == 1) {}
+    let ((_input, second), began) = (start(), std::time::Instant::now());
+    while !second.take_notices().iter().any(|notice| matches!(notice, leat::Notice::StandingBy(_))) {
+        assert_eq!(first.status().wait().unwrap().workers.len(), 1);
+        assert!(began.elapsed() < crate::PATIENCE);
+    }
+    for worker in [second, first] {
+        worker.suspend(crate::PATIENCE).wait().unwrap();
+    }
+}
