@@ -39,8 +39,8 @@ pub(super) fn decode(graph: &Graph, node: NodeId, mut mail: &[u8], payloads: &mu
         let port = port.try_into().ok().map(|port| u32::from_le_bytes(port) as usize);
         let port = port.filter(|&port| port < graph.nodes()[node].senders().len()).ok_or_else(misfit)?;
         let numbers: Vec<i64> = numbers.as_chunks().0.iter().map(|&number| i64::from_le_bytes(number)).collect();
-        let is_whole = numbers.len() == rows.len() && (cells.is_empty() || cells.len() == rows.len());
-        if !is_whole && !(numbers.is_empty() && cells.is_empty()) {
+        let is_fitting = |len: usize| len == rows.len() || (len == 0 && cells.is_empty());
+        if !is_fitting(numbers.len()) || !is_fitting(cells.len()) {
             return Err(misfit());
         }
         let payload = if cells.is_empty() {

@@ -80,6 +80,10 @@ async fn calm(fleet: &mut Fleet) {
         victim.mishap.set(Some(Mishap::DamagedState));
         until(fleet, "the damage is found", |_| victim.mishap.get().is_none()).await;
         come_to_rest(fleet).await;
+        // A lull in reading can pass for rest, and the input may then end.
+        if fleet.status() == Some(RunStatus::Finished) {
+            return;
+        }
         assert_eq!(owners(), before, "{} was repaired, and did not get its tasks back", victim.name);
         sim.reach("a repaired worker got its tasks back");
     }

@@ -8,7 +8,7 @@ use crate::Memory;
 use crate::disk::{Disk, Folder};
 
 fn disk(root: &tempfile::TempDir, writer: &str) -> Arc<Disk> {
-    Disk::new(Folder::claim(root.path().into(), "test").unwrap().into(), writer, Memory::new(1 << 20))
+    Disk::new(Folder::claim(root.path(), "test").unwrap().into(), writer, Memory::new(1 << 20))
 }
 
 fn commit(backing: &mut Backing, state: &mut dyn Tables) -> bytes::Bytes {
