@@ -44,7 +44,9 @@ def main() -> int:
         nexmark.warm(args.data)
         rounds = [[run(args.engine, name, args.data, workers) for workers in (1, 2)] for _ in range(args.rounds)]
         one, two = (statistics.median(times) for times in zip(*rounds, strict=True))
-        print(f"{name} one worker {one:.2f} s | two workers {two:.2f} s | {one / two:.0%} of the throughput", flush=True)
+        print(
+            f"{name} one worker {one:.2f} s | two workers {two:.2f} s | {one / two:.0%} of the throughput", flush=True
+        )
         if not args.no_check:
             with tempfile.TemporaryDirectory() as folder:
                 output = Path(folder) / "answer"
