@@ -84,7 +84,7 @@ fn a_worker_that_thaws_publishes_nothing_new_and_deletes_nothing_in_use() {
         let (mut orders, cluster) = Orders::in_files();
         let mut cluster = cluster.with_coordinator(format!("{}?job={job}", server.url()));
         let flags = "--snapshot-interval 100ms";
-        cluster.start_with("a", &format!("{flags} --session-timeout 2s"), [("LEAT_FREEZE_AT", step)]);
+        cluster.start_with("a", &format!("{flags} {SHORT_SESSION}"), [("LEAT_FREEZE_AT", step)]);
         cluster.until(|layout| {
             orders.feed();
             layout.run.commits > 0 && layout.workers.is_empty()
