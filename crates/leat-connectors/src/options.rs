@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
-use leat_core::nearest;
 use leat_core::text::{parse_duration, quoted};
+use leat_core::{Error, nearest};
 
 use crate::OptionError;
 
@@ -64,8 +65,7 @@ impl<'a> Options<'a> {
 
     /// Checks a count that only tunes Flink's own workings.
     pub fn allow_count(&mut self, key: &str) -> Checked<()> {
-        let parse = |text: &str| text.parse::<u32>().map_err(|_| format!("{} is not a whole number", quoted(text)));
-        self.parsed(key, parse).map(drop)
+        self.parsed(key, parse_count::<u32>).map(drop)
     }
 
     /// Refuses the options that start with `prefix`.
@@ -115,6 +115,18 @@ impl<'a> Options<'a> {
             OptionError { key: key.map(|key| format!("{prefix}{key}")), message }
         })
     }
+}
+
+/// A whole number that is not negative.
+pub fn parse_count<T: FromStr + Default + PartialOrd>(text: &str) -> Result<T, String> {
+    let count = text.parse::<T>().ok().filter(|count| *count >= T::default());
+    count.ok_or_else(|| format!("{} is not a whole number", quoted(text)))
+}
+
+/// The one of a connector's metadata columns that has this key.
+pub fn find_metadata<T: Copy>(key: &str, offered: &[(&str, T)]) -> Result<T, Error> {
+    let found = offered.iter().find(|(known, _)| *known == key).map(|(_, metadata)| *metadata);
+    found.ok_or_else(|| Error::invalid(format!("the metadata {}", not_among(key, offered.iter().map(|(key, _)| *key)))))
 }
 
 /// Says that `text` is none of `choices`, and which is nearest.

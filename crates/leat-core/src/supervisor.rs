@@ -61,7 +61,7 @@ impl Supervisor {
     }
 
     /// Whether the worker was asked to stop so long ago that nothing should be waited for.
-    pub fn is_out_of_time(&self) -> bool {
+    fn is_out_of_time(&self) -> bool {
         self.0.lock().stop_asked.is_some_and(|asked| asked.elapsed() > STOP_DEADLINE)
     }
 

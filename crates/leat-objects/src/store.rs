@@ -72,13 +72,7 @@ impl Store {
         let name = folder.display().to_string();
         let files = LocalFileSystem::new_with_prefix(folder).map_err(cause).context(|| &name)?;
         let objects = Arc::new(files.with_fsync(true).with_automatic_cleanup(true));
-        Ok(Self {
-            objects,
-            name: name.into(),
-            patience: Patience::new(None),
-            root: Some(folder.to_owned()),
-            requests: Arc::default(),
-        })
+        Ok(Self { patience: Patience::new(None), root: Some(folder.to_owned()), ..Self::new(objects, &name) })
     }
 
     /// Sets how long an outage may last before a request fails. The default is 75 seconds.

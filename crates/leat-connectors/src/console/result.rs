@@ -56,6 +56,10 @@ impl SinkWriter for WithOp {
         self.writer.encode(Batch::new(self.schema.clone(), columns, rows.num_rows())?)
     }
 
+    fn held_bytes(&self) -> usize {
+        self.writer.held_bytes()
+    }
+
     fn cut(&self, end: EpochEnd) -> Result<Option<Box<dyn Staged>>> {
         self.writer.cut(end)
     }

@@ -15,7 +15,7 @@ use crate::format::csv::{Csv, loosely};
 use crate::format::infer::{CsvSample, Findings, Tally, sql_type};
 use crate::format::json::{Json, JsonSample};
 use crate::format::notation::Notation;
-use crate::format::{Syntax, find_field};
+use crate::format::{Syntax, find_field, without_byte_order_mark};
 use crate::options::Options;
 use crate::{Inferred, Table};
 
@@ -46,7 +46,7 @@ pub fn infer_format(options: &BTreeMap<String, String>) -> Result<&'static str> 
         return Ok(format);
     }
     let (bytes, _) = sampler.first_bytes()?;
-    Ok(match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start() {
+    Ok(match without_byte_order_mark(&bytes).trim_ascii_start() {
         [b'P', b'A', b'R', b'1', 0x15, ..] => "parquet",
         [b'{' | b'[', ..] => "json",
         _ => "csv",

@@ -56,9 +56,8 @@ impl Partitioning {
     /// The one value that `field` has in `file`.
     pub fn value(&self, field: &FieldRef, file: &Path) -> Result<ArrayRef> {
         let name = field.name();
-        let pairs = file.iter().rev().skip(1).filter_map(|folder| folder.to_str()?.split_once('='));
+        let mut pairs = file.iter().rev().skip(1).filter_map(|folder| folder.to_str()?.split_once('='));
         let (_, value) = pairs
-            .into_iter()
             .find(|(key, _)| percent_decode_str(key).eq(name.bytes()))
             .ok_or_else(|| Error::data(format!("it is in no folder named {name}=…, as PARTITIONED BY requires")))?;
         let mut builder = Builder::new(field, &Buffer::default())?;

@@ -8,10 +8,10 @@ use leat_core::arrow::array::{
 use leat_core::arrow::buffer::Buffer;
 use leat_core::arrow::compute::{CastOptions, cast, cast_with_options, interleave};
 use leat_core::arrow::datatypes::{DataType, FieldRef, Fields, TimeUnit};
+use leat_core::types::fraction_digits;
 use leat_core::{Context, Error, Result};
 
 use super::builder::list_or_map;
-use super::render::fraction_digits;
 use super::scalars::type_name;
 use super::{Builder, Style, scalar_writer};
 

@@ -6,8 +6,13 @@ use leat_core::Result;
 use leat_core::arrow::array::ArrayRef;
 use leat_core::arrow::buffer::Buffer;
 
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// How the reason of a fault ends if its record is not text.
 pub const NOT_UTF8: &str = "is not UTF-8";
+
+pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(bytes)
+}
 
 /// Decodes chosen columns from blocks of text. A block is under 4 GiB.
 pub trait Decoder: Send + Sync {

@@ -23,7 +23,7 @@ use leat_core::{Batch, Result};
 
 pub use builder::Builder;
 pub use conform::{conform, find_field};
-pub use decoder::{Decoder, Fault, NOT_UTF8, Opening, Rows};
+pub use decoder::{BYTE_ORDER_MARK, Decoder, Fault, NOT_UTF8, Opening, Rows, without_byte_order_mark};
 pub use render::{Style, readable_writer, scalar_writer, write_joined};
 
 use crate::options::{Checked, Options};

@@ -11,7 +11,7 @@ use leat_core::{Batch, Error, Result};
 use super::builder::Values;
 use super::message::{MessageDecoder, MessageEncoder, Messages, MessagesBuilder};
 use super::scalars::type_name;
-use super::{Builder, Decoder, Encoder, Fault, Rows, changes};
+use super::{Builder, Decoder, Encoder, Fault, NOT_UTF8, Rows, changes};
 use crate::options::{Checked, Options};
 
 #[derive(Clone, Copy)]
@@ -93,7 +93,7 @@ impl RawCodec {
         match &mut column.values {
             Values::Text(views) => {
                 views.push(simdutf8::compat::from_utf8(bytes).map_err(|error| {
-                    Error::data(format!("the byte 0x{:02X} is not UTF-8", bytes[error.valid_up_to()]))
+                    Error::data(format!("the byte 0x{:02X} {NOT_UTF8}", bytes[error.valid_up_to()]))
                 })?)
             }
             Values::Bytes(views) => views.push(bytes),

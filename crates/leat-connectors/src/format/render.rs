@@ -12,6 +12,7 @@ use leat_core::arrow::datatypes::{
 };
 use leat_core::arrow::util::display::{ArrayFormatter, FormatOptions};
 use leat_core::text::{TimestampText, write_date, write_decimal, write_float, write_time};
+use leat_core::types::fraction_digits;
 
 /// Appends the value at an index of the array that it was made for.
 pub type Writer<'a> = Box<dyn Fn(&mut String, usize) + 'a>;
@@ -135,15 +136,6 @@ pub fn write_joined<T>(
         write(out, part);
     }
     out.push_str(close);
-}
-
-pub fn fraction_digits(unit: TimeUnit) -> usize {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    }
 }
 
 fn primitive<'a, T: ArrowPrimitiveType>(

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use leat_core::Result;
 use leat_core::arrow::datatypes::DataType;
-use leat_core::text::{parse_decimal, parse_decimal_exactly, quoted};
-use leat_core::{Error, Result};
+use leat_core::text::{parse_decimal, parse_decimal_exactly, refuse};
 
 pub fn parse_boolean(text: &str) -> Result<bool> {
     let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim_ascii()));
@@ -27,11 +27,11 @@ pub fn parse_integer(text: &str, range: &RangeInclusive<i64>, data_type: &DataTy
 #[cold]
 fn parse_unusual_integer(text: &str, range: &RangeInclusive<i64>, data_type: &DataType) -> Result<i64> {
     let name = type_name(data_type);
-    let out_of_range = || refuse(text, &format!("is out of range for {name}"));
+    let out_of_range = || refuse(text, format_args!("is out of range for {name}"));
     match parse_decimal_exactly(text, 38, 0) {
         Ok(value) => value.try_into().ok().filter(|value| range.contains(value)).ok_or_else(out_of_range),
         Err(_) if parse_decimal(text, 38, 0).is_ok() => {
-            Err(refuse(text, &format!("has a fraction, which {name} would lose")))
+            Err(refuse(text, format_args!("has a fraction, which {name} would lose")))
         }
         Err(_) if text.parse::<f64>().is_ok() => Err(out_of_range()),
         Err(_) => Err(refuse(text, "is not a number")),
@@ -41,7 +41,7 @@ fn parse_unusual_integer(text: &str, range: &RangeInclusive<i64>, data_type: &Da
 pub fn parse_float<F: fast_float2::FastFloat + Into<f64>>(text: &str, data_type: &DataType) -> Result<F> {
     let value: F = fast_float2::parse(text.trim_ascii()).map_err(|_| refuse(text, "is not a number"))?;
     if value.into().is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit()) {
-        return Err(refuse(text, &format!("is out of range for {}", type_name(data_type))));
+        return Err(refuse(text, format_args!("is out of range for {}", type_name(data_type))));
     }
     Ok(value)
 }
@@ -73,9 +73,4 @@ pub fn type_name(data_type: &DataType) -> String {
         other => return other.to_string(),
     };
     name.to_owned()
-}
-
-#[cold]
-pub fn refuse(text: &str, cause: &str) -> Error {
-    Error::data(format!("{} {cause}", quoted(text)))
 }

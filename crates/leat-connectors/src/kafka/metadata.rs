@@ -1,11 +1,10 @@
 //! The columns that a record has beside its key and value.
 
-use leat_core::arrow::datatypes::{DataType, Field, TimeUnit};
-use leat_core::{Error, Result};
+use leat_core::Result;
+use leat_core::arrow::datatypes::{DataType, TimeUnit};
+use leat_core::types::{UTC, map_type};
 
-use crate::options::not_among;
-
-pub const UTC: &str = "+00:00";
+use crate::options::find_metadata;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Metadata {
@@ -33,9 +32,7 @@ impl Metadata {
     ];
 
     pub fn named(key: &str) -> Result<Self> {
-        let found = Self::KEYS.into_iter().find_map(|(known, metadata)| (known == key).then_some(metadata));
-        let keys = Self::KEYS.iter().map(|(key, _)| *key);
-        found.ok_or_else(|| Error::invalid(format!("the metadata {}", not_among(key, keys))))
+        find_metadata(key, &Self::KEYS)
     }
 
     pub fn is_writable(self) -> bool {
@@ -49,11 +46,7 @@ impl Metadata {
             Self::Tombstone => DataType::Boolean,
             Self::Offset => DataType::Int64,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Millisecond, Some(UTC.into())),
-            Self::Headers => {
-                let name = Field::new(Field::MAP_KEY_FIELD_DEFAULT_NAME, DataType::Utf8View, false);
-                let value = Field::new(Field::MAP_VALUE_FIELD_DEFAULT_NAME, DataType::BinaryView, true);
-                Field::new_map("", Field::MAP_ENTRIES_FIELD_DEFAULT_NAME, name, value, false, true).data_type().clone()
-            }
+            Self::Headers => map_type(DataType::Utf8View, DataType::BinaryView),
         }
     }
 }

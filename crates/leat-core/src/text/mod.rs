@@ -33,7 +33,8 @@ pub fn escaped(bytes: &[u8]) -> String {
     text
 }
 
+/// The error for a text that is not a value: the text in quotes, and then `cause`.
 #[cold]
-fn refuse(text: &str, cause: impl Display) -> Error {
+pub fn refuse(text: &str, cause: impl Display) -> Error {
     Error::data(format!("{} {cause}", quoted(text)))
 }

@@ -6,6 +6,7 @@ use chrono::{DateTime, Offset, TimeZone};
 
 use super::calendar::{Cursor, DAY_SECONDS, days, write_clock, write_days};
 use super::{quoted, refuse};
+use crate::types::UTC;
 use crate::{Error, Result};
 
 /// Reads and writes the values of one timestamp type.
@@ -22,7 +23,7 @@ impl TimestampText {
         let DataType::Timestamp(unit, zone) = data_type else {
             return Err(Error::internal(format!("{data_type} is not a timestamp")));
         };
-        let zone = zone.as_deref().filter(|zone| !matches!(*zone, "+00:00" | "UTC"));
+        let zone = zone.as_deref().filter(|zone| !matches!(*zone, UTC | "UTC"));
         let parse = |zone: &str| zone.parse().map_err(|_| Error::invalid(format!("{} is no time zone", quoted(zone))));
         Ok(Self { unit: *unit, zone: zone.map(parse).transpose()? })
     }

@@ -8,15 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use leat_core::arrow::array::{ArrayRef, Int64Array, StringViewArray, TimestampMillisecondArray, UInt32Array};
 use leat_core::arrow::compute::take;
 use leat_core::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
-use leat_core::{Batch, Error, Result};
+use leat_core::types::UTC;
+use leat_core::{Batch, Result};
 
 use crate::files::input::Stat;
 use crate::files::partition::Partitioning;
 use crate::files::s3;
-use crate::options::not_among;
+use crate::options::find_metadata;
 use crate::{Column, Table};
-
-const UTC: &str = "+00:00";
 
 #[derive(Clone, Copy)]
 pub enum Metadata {
@@ -35,9 +34,7 @@ impl Metadata {
     ];
 
     pub fn named(key: &str) -> Result<Self> {
-        let unknown =
-            || Error::invalid(format!("the metadata {}", not_among(key, Self::KEYS.iter().map(|(key, _)| *key))));
-        Self::KEYS.iter().find(|(known, _)| *known == key).map(|(_, metadata)| *metadata).ok_or_else(unknown)
+        find_metadata(key, &Self::KEYS)
     }
 
     pub fn data_type(self) -> DataType {

@@ -1,6 +1,6 @@
 //! The first records of a table's files, for inferring its columns.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -10,10 +10,10 @@ use leat_core::{Context, Error, Records, Result};
 use super::find_files;
 use super::parquet::stored_fields;
 use super::stream::{Blocks, STDIN_NAME, Unpacked, is_stdin};
-use super::text::{BYTE_ORDER_MARK, CHUNK_BYTES, Text, check_is_text};
+use super::text::{CHUNK_BYTES, Text, check_is_text};
 use crate::files::input::{Inputs, Stat};
 use crate::files::listing::Listed;
-use crate::format::{Decoder, Rows};
+use crate::format::{Decoder, Rows, without_byte_order_mark};
 
 /// Only so many Parquet files are asked for their columns.
 const MAX_FOOTERS: usize = 100;
@@ -25,7 +25,7 @@ pub struct Sampler {
     follows: bool,
     pub encoding: Option<&'static Encoding>,
     /// How much text is enough.
-    pub max_bytes: u64,
+    max_bytes: u64,
 }
 
 /// The start of the first file.
@@ -35,7 +35,7 @@ pub struct Head {
 }
 
 impl Sampler {
-    pub fn new(path: &std::path::Path, follows: bool, max_bytes: u64) -> Result<Self> {
+    pub fn new(path: &Path, follows: bool, max_bytes: u64) -> Result<Self> {
         let inputs = Inputs::at(path);
         let listed: Listed = if is_stdin(path) { Vec::new() } else { find_files(path, &inputs, false)? };
         let named = |(path, stat): (PathBuf, Stat)| (path.to_string_lossy().into(), stat);
@@ -72,7 +72,7 @@ impl Sampler {
     pub fn head(&self, format: &str) -> Result<Head> {
         let (bytes, is_all) = self.first_bytes()?;
         check_is_text(&bytes, format).context(|| self.name())?;
-        let text = String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&bytes));
+        let text = String::from_utf8_lossy(without_byte_order_mark(&bytes));
         Ok(Head { text: text.into_owned(), is_all })
     }
 

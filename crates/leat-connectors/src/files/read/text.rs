@@ -10,7 +10,7 @@ use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::{BATCH_ROWS, Batch, Decoded, Error, Origins, Reject, Result};
 
 use super::numbering::{BlockRecords, FirstLine};
-use crate::format::{Decoder, NOT_UTF8, Opening, Rows};
+use crate::format::{BYTE_ORDER_MARK, Decoder, NOT_UTF8, Opening, Rows, without_byte_order_mark};
 
 pub const CHUNK_BYTES: u64 = 1 << 20;
 /// The first read of a search for something that should be near.
@@ -19,7 +19,6 @@ pub const MAX_RECORD_BYTES: u64 = 128 << 20;
 /// A record of a few bytes can stand for a NULL in each column, so the blocks of a wider table are bounded by values too.
 const MAX_NARROW_COLUMNS: usize = 64;
 const MAX_BLOCK_VALUES: usize = 4 << 20;
-pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// How the text of one file is decoded.
 #[derive(Clone)]
@@ -59,7 +58,7 @@ impl Text {
             return Ok(None);
         }
         check_is_text(bytes, self.format)?;
-        let rest = bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(bytes);
+        let rest = without_byte_order_mark(bytes);
         let mark_len = bytes.len() - rest.len();
         Ok(self.decoder.opening(rest, is_all)?.map(|opening| match opening {
             Opening::Data => mark_len,

@@ -14,6 +14,7 @@ use leat_core::arrow::buffer::NullBuffer;
 use leat_core::arrow::compute::cast;
 use leat_core::arrow::datatypes::{DataType, Field, Fields, Schema, Time64MicrosecondType, TimeUnit};
 use leat_core::text::quoted;
+use leat_core::types::map_type;
 use leat_core::{Batch, Context, Error, Result};
 
 use super::schema::{self, Scalar, Type};
@@ -114,10 +115,7 @@ fn absent(kind: &Type, len: usize) -> Result<ArrayRef> {
         match kind.optional().unwrap_or(kind) {
             Type::Scalar(_) | Type::Union(_) => DataType::Null,
             Type::Array(item) => DataType::new_list(data_type(item), true),
-            Type::Map(value) => {
-                let pair = (Field::new("key", DataType::Utf8View, false), Field::new("value", data_type(value), true));
-                Field::new_map("", "entries", pair.0, pair.1, false, true).data_type().clone()
-            }
+            Type::Map(value) => map_type(DataType::Utf8View, data_type(value)),
             Type::Record { fields, .. } => DataType::Struct(
                 fields.iter().map(|field| Field::new(&field.name, data_type(&field.kind), true)).collect(),
             ),

@@ -10,7 +10,7 @@ use super::{Csv, Header};
 use crate::format::json::Json;
 use crate::format::render::{Writer, items};
 use crate::format::scan::find_special;
-use crate::format::{Decoder, Encoder, Opening, Style, changes, scalar_writer};
+use crate::format::{BYTE_ORDER_MARK, Decoder, Encoder, Opening, Style, changes, scalar_writer};
 
 /// Appends the value of a row that is not NULL.
 type FieldWriter<'a> = Box<dyn Fn(&mut String, usize) -> Result<()> + 'a>;
@@ -27,7 +27,7 @@ pub struct CsvEncoder {
 
 impl CsvEncoder {
     pub(super) fn new(csv: Csv, fields: &Fields) -> Self {
-        let mut header = String::from(if csv.is_for_spreadsheets { "\u{feff}" } else { "" });
+        let mut header = String::from(if csv.is_for_spreadsheets { BYTE_ORDER_MARK } else { "" });
         let names = fields.iter().map(|field| {
             let start = header.len();
             header.push_str(field.name());
@@ -166,7 +166,7 @@ impl Encoder for CsvEncoder {
         };
         match (needs_header, self.csv.is_for_spreadsheets) {
             (true, _) => self.header(),
-            (false, true) => "\u{feff}",
+            (false, true) => BYTE_ORDER_MARK,
             (false, false) => "",
         }
     }

@@ -19,7 +19,7 @@ pub use header::loosely;
 use super::notation::Notation;
 use super::{Decoder, Encoder};
 use crate::OptionError;
-use crate::options::{Checked, Options};
+use crate::options::{Checked, Options, parse_count};
 use syntax::Dialect;
 
 /// The delimiters that are looked for where a table names none.
@@ -133,11 +133,10 @@ impl Csv {
         let mut notation = Notation::parse(options, "csv")?;
         notation.decimal_separator = options.choice("csv.decimal-separator", &[(".", '.'), (",", ',')])?;
         notation.doubts_points = notation.is_strict && dialect.delimiter == b';';
-        let parse_count = |text: &str| text.parse().map_err(|_| format!("{} is not a whole number", quoted(text)));
         Ok(Self {
             dialect,
             names_delimiter: delimiter.is_some(),
-            skipped_lines: options.parsed("csv.skip-lines", parse_count)?.unwrap_or(0),
+            skipped_lines: options.parsed("csv.skip-lines", parse_count::<usize>)?.unwrap_or(0),
             header: options.choice("csv.header", &Header::NAMES)?.unwrap_or_default(),
             notation,
             is_for_spreadsheets: options.flag("csv.spreadsheet")?,

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use leat_core::arrow::datatypes::{DataType, Field, TimeUnit};
+use leat_core::types::map_type;
 use leat_core::{Error, Result};
 
 pub use csv::CsvSample;
@@ -66,13 +67,6 @@ impl Findings {
             DataType::Utf8View
         })
     }
-}
-
-/// A map, with the field names that SQL's maps have.
-pub fn map_type(key: DataType, value: DataType) -> DataType {
-    let key = Field::new(Field::MAP_KEY_FIELD_DEFAULT_NAME, key, false);
-    let value = Field::new(Field::MAP_VALUE_FIELD_DEFAULT_NAME, value, true);
-    Field::new_map("", Field::MAP_ENTRIES_FIELD_DEFAULT_NAME, key, value, false, true).data_type().clone()
 }
 
 /// The SQL type that holds every value of a type that a file declares. Instants are in `zone`.

@@ -2,10 +2,11 @@
 
 use hashbrown::HashMap;
 use leat_core::arrow::datatypes::{DataType, Field};
+use leat_core::types::map_type;
 use leat_core::{Error, Result};
 
 use super::syntax::{Parsed, Step, next_item, next_member, peek, skip_space, skip_value, string};
-use crate::format::infer::{Findings, Tally, map_type};
+use crate::format::infer::{Findings, Tally};
 use crate::format::notation::Notation;
 
 const MAX_COLUMNS: usize = 1000;

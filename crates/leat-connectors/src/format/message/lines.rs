@@ -8,9 +8,7 @@ use leat_core::{Batch, Error, Result};
 use memchr::{memchr, memchr_iter};
 
 use super::{MessageDecoder, MessageEncoder, Messages, MessagesBuilder};
-use crate::format::{Decoder, Encoder, Fault, Rows};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::format::{BYTE_ORDER_MARK, Decoder, Encoder, Fault, Rows, without_byte_order_mark};
 
 pub struct LineDecoder {
     lines: Arc<dyn Decoder>,
@@ -48,7 +46,7 @@ impl LineDecoder {
         memchr_iter(b'\n', &messages.block).count() == messages.len()
             && (0..messages.len()).all(|index| {
                 let line = &messages.block[messages.start(index)..messages.ends[index] as usize];
-                !line.starts_with(BYTE_ORDER_MARK)
+                !line.starts_with(BYTE_ORDER_MARK.as_bytes())
                     && (ends_at_newline || self.lines.whole_records_len(line) == Some(line.len()))
             })
     }
@@ -61,7 +59,7 @@ impl LineDecoder {
                 tidied.push(None);
                 continue;
             };
-            let message = message.strip_prefix(BYTE_ORDER_MARK).unwrap_or(message);
+            let message = without_byte_order_mark(message);
             let message = message.strip_suffix(b"\n").unwrap_or(message);
             line.clear();
             // In JSON a carriage return is white space, or a flaw, exactly where a newline is.

@@ -6,14 +6,14 @@ mod numbers;
 use std::borrow::Cow;
 
 use leat_core::arrow::datatypes::{DataType, TimeUnit};
-use leat_core::text::{TimestampText, parse_decimal};
+use leat_core::text::{TimestampText, parse_decimal, refuse};
+use leat_core::types::fraction_digits;
 use leat_core::{Error, Result};
 
 pub use dates::{Clock, DateOrder, in_iso_order};
 pub use numbers::{Digits, is_code, with_decimal_point};
 
-use super::render::fraction_digits;
-use super::scalars::{refuse, type_name};
+use super::scalars::type_name;
 use crate::options::{Checked, Options};
 
 /// For each unit, the digits of a second that it counts.
@@ -61,7 +61,7 @@ impl Notation {
         }
         let plain = if data_type.is_numeric() { self.number(text)? } else { self.time(text, data_type)? };
         match self.is_strict.then(|| loss(&plain, data_type)).flatten() {
-            Some(part) => Err(refuse(text, &format!("has {part}, which {} would lose", type_name(data_type)))),
+            Some(part) => Err(refuse(text, format_args!("has {part}, which {} would lose", type_name(data_type)))),
             None => Ok(plain),
         }
     }
@@ -70,7 +70,7 @@ impl Notation {
         let may_be_grouped = || text.contains('.') && with_decimal_point(text, ',').is_some();
         match self.decimal_separator {
             Some(separator) => with_decimal_point(text, separator)
-                .ok_or_else(|| refuse(text, &format!("is not a number with the decimal separator '{separator}'"))),
+                .ok_or_else(|| refuse(text, format_args!("is not a number with the decimal separator '{separator}'"))),
             None if self.doubts_points && may_be_grouped() => Err(refuse(text, "is ambiguous")),
             None => Ok(text.into()),
         }
@@ -88,7 +88,10 @@ impl Notation {
         let (form, mut iso) = (TimestampText::new(data_type)?.in_utc(), String::new());
         value.and_then(|value| value.try_into().ok()).inspect(|&value| form.write(&mut iso, value, None));
         if !iso.starts_with(|first: char| first.is_ascii_digit()) {
-            return Err(refuse(text, &format!("is outside the years 0 to 9999; check '{}.epoch-unit'", self.format)));
+            return Err(refuse(
+                text,
+                format_args!("is outside the years 0 to 9999; check '{}.epoch-unit'", self.format),
+            ));
         }
         Ok((iso + "Z").into())
     }

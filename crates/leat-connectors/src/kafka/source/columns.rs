@@ -7,10 +7,10 @@ use leat_core::arrow::array::{
     StringViewBuilder, TimestampMillisecondBuilder,
 };
 use leat_core::arrow::datatypes::Field;
+use leat_core::types::UTC;
 
 use crate::kafka::Metadata;
 use crate::kafka::client::{Fetched, Partition};
-use crate::kafka::metadata::UTC;
 
 pub enum MetadataBuilder {
     Topic,

@@ -8,7 +8,7 @@ use leat_core::text::quoted;
 use crate::OptionError;
 use crate::kafka::Topics;
 use crate::kafka::properties::Properties;
-use crate::options::{Checked, Options};
+use crate::options::{Checked, Options, parse_count};
 
 pub const ON_GAP: &str = "scan.on-gap";
 
@@ -89,7 +89,8 @@ impl Point {
             ["mode", "timestamp-millis", "specific-offsets"].map(|name| format!("scan.{side}.{name}"));
         let modes = [own_mode, "latest-offset", "group-offsets", "timestamp", "specific-offsets"];
         let chosen = options.choice(&mode, &modes.map(|mode| (mode, mode)))?;
-        let (time, offsets) = (options.parsed(&time_key, parse_count)?, options.parsed(&offsets_key, parse_offsets)?);
+        let (time, offsets) =
+            (options.parsed(&time_key, parse_count::<i64>)?, options.parsed(&offsets_key, parse_offsets)?);
         for (key, is_given, needed) in
             [(&time_key, time.is_some(), modes[3]), (&offsets_key, offsets.is_some(), modes[4])]
         {
@@ -106,10 +107,6 @@ impl Point {
             _ => time.map(Self::Time).or(offsets.map(Self::Offsets)),
         })
     }
-}
-
-fn parse_count(text: &str) -> Result<i64, String> {
-    text.parse().ok().filter(|count| *count >= 0).ok_or_else(|| format!("{} is not a whole number", quoted(text)))
 }
 
 fn parse_offsets(text: &str) -> Result<BTreeMap<i32, i64>, String> {
