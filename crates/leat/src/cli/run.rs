@@ -125,7 +125,7 @@ impl Progress<'_> {
     fn tell(&mut self, notice: &Notice) {
         if let Some(text) = report::notice(notice) {
             self.hide();
-            terminal::note(&text);
+            terminal::note(&(self.job.mask)(&text));
         }
     }
 
