@@ -9,6 +9,7 @@ mod sqlite;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +44,10 @@ pub fn connect(url: &str, session_timeout: Duration) -> Result<Box<dyn Coordinat
 fn check(session_timeout: Duration) -> Result<()> {
     let sensible = (Duration::from_millis(100)..=Duration::from_secs(3600)).contains(&session_timeout);
     sensible.then_some(()).ok_or_else(|| Error::invalid("the session timeout must be between 100ms and 1h"))
+}
+
+fn other_format(found: impl Display, ours: impl Display) -> Error {
+    Error::corrupt(format!("it has format version {found}, and this leat reads version {ours}"))
 }
 
 /// The service that workers agree through.

@@ -13,9 +13,8 @@ export const short = (number) => compact.format(number);
 /**
  * @param {number} number
  * @param {string} noun
- * @param {string} plural
  */
-export const counted = (number, noun, plural = `${noun}s`) => `${count(number)} ${number === 1 ? noun : plural}`;
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @param {number} size */
 export function bytes(size) {

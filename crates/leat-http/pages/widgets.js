@@ -66,7 +66,7 @@ export function tabs(panels) {
   for (const [, panel] of panels) panel.role = "tabpanel";
   select(panels[0]?.[1]);
   const contents = panels.map(([, panel]) => panel);
-  return { element: h("section", { class: "card" }, h("div", { role: "tablist" }, buttons), contents), select };
+  return { element: h("section", { class: "card" }, h("div", { role: "tablist" }, buttons), contents) };
 }
 
 /** @param {string} name */

@@ -18,6 +18,7 @@ mod state;
 mod store;
 mod template;
 mod time;
+mod urls;
 
 use leat_core::Result;
 

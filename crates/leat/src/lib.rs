@@ -31,6 +31,9 @@
 //! | `cli` | `Job::main`, which gives a job the flags and subcommands of `leat` |
 //! | `http` | `Job::http` and `--http`: metrics, the job's page, and state reads across workers |
 //! | `s3` | State and files on S3 |
+//! | `kafka` | The `kafka` and `upsert-kafka` connectors |
+//! | `avro` | The formats `avro` and `avro-confluent` |
+//! | `postgres`, `zookeeper` | `postgres://` and `zk://` coordinators |
 
 #[cfg(feature = "cli")]
 pub mod cli;

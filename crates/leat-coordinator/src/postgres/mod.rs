@@ -77,9 +77,7 @@ async fn prepare_tables(client: &Client) -> Result<()> {
         }
         row => match row.and_then(|row| row.try_get::<_, i32>(0)).map_err(fault)? {
             FORMAT => Ok(()),
-            found => {
-                Err(Error::corrupt(format!("it has format version {found}, and this leat reads version {FORMAT}")))
-            }
+            found => Err(crate::other_format(found, FORMAT)),
         },
     }
 }

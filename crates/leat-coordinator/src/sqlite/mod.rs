@@ -57,8 +57,7 @@ impl Sqlite {
         let open = || connect(&path, session_timeout).map_err(fault).context(|| path.display());
         let (writer, version) = open()?;
         if version > SCHEMA_VERSION {
-            let cause = format!("it has format version {version}, and this leat reads version {SCHEMA_VERSION}");
-            return Err(Error::corrupt(cause)).context(|| path.display());
+            return Err(crate::other_format(version, SCHEMA_VERSION)).context(|| path.display());
         }
         let (reader, writer) = (Arc::new(Mutex::new(open()?.0)), Mutex::new(writer));
         Ok(Self { reader, writer, folder: folder.to_owned(), bell: Bell::new(folder), session_timeout })

@@ -83,12 +83,7 @@ impl Ensemble {
         loop {
             match job.get_data(FORMAT_NODE).await {
                 Ok((format, _)) if format == FORMAT.as_bytes() => return Ok(job),
-                Ok((format, _)) => {
-                    let found = format.escape_ascii();
-                    return Err(Error::corrupt(format!(
-                        "it has format version {found}, and this leat reads version {FORMAT}"
-                    )));
-                }
+                Ok((format, _)) => return Err(crate::other_format(format.escape_ascii(), FORMAT)),
                 Err(zk::Error::NoNode) => {}
                 Err(error) => return Err(fault(error)),
             }

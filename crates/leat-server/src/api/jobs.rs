@@ -9,8 +9,8 @@ use super::failure::{Answer, Failure, Options, Segment};
 use super::{App, cut_page, page_size};
 use crate::job::{Definition, Job, Record, Status, is_id};
 use crate::server::Server;
-use crate::state::without_password;
 use crate::store::LogPage;
+use crate::urls::without_password;
 
 #[derive(Deserialize)]
 pub struct ListOptions {

@@ -14,7 +14,7 @@ use url::{Host, Url};
 
 use crate::api::Problem;
 use crate::settings::{DEFAULT_DATA_DIR, TOKEN_FILE};
-use crate::state::without_password;
+use crate::urls::without_password;
 
 pub struct Connection {
     client: Client,

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::num::NonZero;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -109,15 +110,16 @@ pub struct Run<S: Args> {
 pub struct NoSource {}
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let interval = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
-    if allowed.contains(&interval) { Ok(interval) } else { Err("it must be from 1 ms to 24 h".to_owned()) }
+    duration(text, Duration::from_millis(1)..=Duration::from_secs(24 * 3600), "1 ms to 24 h")
 }
 
 fn session(text: &str) -> Result<Duration, String> {
-    let timeout = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(500)..=Duration::from_secs(600);
-    if allowed.contains(&timeout) { Ok(timeout) } else { Err("it must be from 500 ms to 10 min".to_owned()) }
+    duration(text, Duration::from_millis(500)..=Duration::from_secs(600), "500 ms to 10 min")
+}
+
+fn duration(text: &str, allowed: RangeInclusive<Duration>, in_words: &str) -> Result<Duration, String> {
+    let duration = crate::text::parse_duration(text).map_err(|error| error.to_string())?;
+    if allowed.contains(&duration) { Ok(duration) } else { Err(format!("it must be from {in_words}")) }
 }
 
 fn budget(text: &str) -> Result<usize, String> {

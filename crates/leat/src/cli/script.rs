@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use super::subject::{Planned, Subject};
 use super::whereabouts::{Whereabouts, default_state};
-use crate::{Admin, Error, Job, Result, ResultFormat, State};
+use crate::{Admin, Error, Job, Result, ResultFormat};
 
 #[derive(Args)]
 #[group(skip)]
@@ -53,11 +53,17 @@ impl Subject<Source, Target> for Scripts {
     }
 
     fn admin(&self, target: &Target) -> Result<Admin> {
-        // Only the job's own sinks can log in to publish its last commit. A script that no longer plans is no obstacle.
-        let source = Source { script: target.script.clone(), sql: None, format: None };
-        match target.script.as_ref().and_then(|_| source.plan().ok()) {
-            Some(planned) => planned.job.admin(&target.state()?),
-            None => crate::admin(&target.state()?),
+        let plan = |script| Source { script: Some(script), sql: None, format: None }.plan();
+        let planned = target.script.clone().map(plan).transpose();
+        // Given the state, a script that no longer plans is no obstacle.
+        let planned = if target.whereabouts.state.is_some() { planned.unwrap_or(None) } else { planned? };
+        let own = planned.as_ref().and_then(|planned| planned.options.state.clone());
+        let state = target.whereabouts.state("job", own)?;
+        let state = state.ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))?;
+        // Only the job's own sinks can log in to publish its last commit.
+        match planned {
+            Some(planned) => planned.job.admin(&state),
+            None => crate::admin(&state),
         }
     }
 }
@@ -90,14 +96,4 @@ fn read_script(path: &Path) -> Result<String> {
     start.and_then(|mut start| start.read_to_end(&mut bytes)).map_err(|error| unreadable(&error))?;
     leat_sql::check_size(bytes.len(), &path.display().to_string())?;
     String::from_utf8(bytes).map_err(|error| unreadable(&format_args!("it is not UTF-8: {error}")))
-}
-
-impl Target {
-    fn state(&self) -> Result<State> {
-        let source = Source { script: self.script.clone(), sql: None, format: None };
-        let own = if self.whereabouts.state.is_some() { None } else { source.plan()?.options.state };
-        self.whereabouts
-            .state("job", own)?
-            .ok_or_else(|| Error::invalid("the script writes no table, so it keeps no state"))
-    }
 }

@@ -22,7 +22,8 @@ impl Subject<NoSource, Whereabouts> for Job {
     }
 
     fn admin(&self, target: &Whereabouts) -> Result<Admin> {
-        let (options, own) = (self.options("job"), own_state(&self.options("job")));
+        let options = self.options("job");
+        let own = own_state(&options);
         self.admin(&target.state(&options.name, Some(own.clone()))?.unwrap_or(own))
     }
 }

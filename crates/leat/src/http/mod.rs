@@ -86,7 +86,7 @@ fn advertised(address: SocketAddr) -> std::io::Result<String> {
     Ok(format!("{}:{}", hostname::get()?.to_string_lossy(), address.port()))
 }
 
-/// Workers that share a state folder so share a token. No job's default folder starts with a dot.
+/// It is in the state folder, so that workers there share a token. No job's default folder starts with a dot.
 pub(crate) fn token_file(options: &RunOptions) -> PathBuf {
     options.state.as_ref().map_or_else(|| Path::new(".leat").join(".token"), |state| state.folder.join("token"))
 }

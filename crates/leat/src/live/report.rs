@@ -1,12 +1,12 @@
 //! All that the console shows of a job.
 
-use leat_core::arrow::datatypes::{DataType, TimeUnit};
 use leat_core::text::TimestampText;
 use leat_engine::StageOutline;
 use serde::Serialize;
 
 use super::Live;
 use super::history::Sample;
+use crate::columns::TIMESTAMP;
 use crate::job::Mask;
 use crate::{Reject, RejectKind, Status, TaskStatus, Totals, Unit};
 
@@ -136,6 +136,6 @@ impl Live {
 
 /// The least watermark of the tasks that have one, in milliseconds since 1970.
 pub fn watermark<'a>(tasks: impl IntoIterator<Item = &'a TaskStatus>) -> Option<i64> {
-    let text = TimestampText::new(&DataType::Timestamp(TimeUnit::Millisecond, None)).ok()?;
+    let text = TimestampText::new(&TIMESTAMP).ok()?;
     tasks.into_iter().filter_map(|task| text.parse(task.watermark.as_ref()?).ok()).min()
 }
