@@ -18,6 +18,7 @@ mod options;
 mod scalar;
 mod script;
 mod settings;
+mod words;
 
 use leat_connectors::ResultFormat;
 use leat_core::{Error, Result};

@@ -42,6 +42,17 @@ pub enum Grouping {
     },
 }
 
+impl Grouping {
+    /// The column that it judges time by.
+    pub fn time(&self) -> Option<usize> {
+        match *self {
+            Self::Updating => None,
+            Self::Final { closes_with } => closes_with,
+            Self::Sliced { time, .. } | Self::Session { time, .. } => Some(time),
+        }
+    }
+}
+
 /// One aggregate function and its input. Its result has the type of its output column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
@@ -99,6 +110,13 @@ pub struct Over {
     pub frame: Frame,
     /// What to compute.
     pub calls: Vec<Call>,
+}
+
+impl Over {
+    /// The column that it judges time by.
+    pub fn time(&self) -> Option<usize> {
+        self.order.first().filter(|key| !key.descending && !self.presorted).map(|key| key.column)
+    }
 }
 
 /// How far back from the current row a frame reaches. `None` is the start of the partition.

@@ -40,6 +40,13 @@ pub enum JoinKind {
     Mark,
 }
 
+impl JoinKind {
+    /// Whether it emits columns of both inputs.
+    pub fn emits_pairs(self) -> bool {
+        !matches!(self, Self::Semi | Self::Anti | Self::Mark)
+    }
+}
+
 /// One input of a join. The indices are those of its own columns.
 ///
 /// Bounds narrow the search for partners. If both inputs are append-only and the other side's

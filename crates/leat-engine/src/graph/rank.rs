@@ -24,6 +24,17 @@ pub struct Rank {
     pub emit: Emit,
 }
 
+impl Rank {
+    /// The column that it judges time by.
+    pub fn time(&self) -> Option<usize> {
+        match self.emit {
+            Emit::Final { closes_with } => closes_with,
+            Emit::WhenPassed => self.order.first().map(|key| key.column),
+            Emit::Updating | Emit::OnArrival => None,
+        }
+    }
+}
+
 /// One column of an ordering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SortKey {

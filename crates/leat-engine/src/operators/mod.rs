@@ -21,7 +21,7 @@ pub use process::{Clock, KeyedStore, Scope, StateId, Timer};
 pub(crate) use process::{Host, Runner};
 use touched::Touched;
 
-use crate::graph::{Emit, Graph, Grouping, LookUp, NodeId, Operator, Windows};
+use crate::graph::{Emit, Graph, LookUp, NodeId, Operator, Windows};
 
 /// Takes an operator's output.
 pub(crate) type Out<'a> = &'a mut dyn FnMut(Batch) -> Result<()>;
@@ -143,16 +143,12 @@ pub(crate) fn build(graph: &Graph, node: NodeId) -> Result<Box<dyn Keyed>> {
 pub(crate) fn state_grows(graph: &Graph, node: NodeId) -> bool {
     let timed = |column: Option<usize>| column.is_some_and(|column| graph.input(node, 0).lead(column).is_some());
     match &graph.nodes()[node].operator {
-        Operator::Aggregate(spec) => match spec.grouping {
-            Grouping::Updating => true,
-            Grouping::Final { closes_with } => !timed(closes_with),
-            Grouping::Sliced { time, .. } | Grouping::Session { time, .. } => !timed(Some(time)),
-        },
+        Operator::Aggregate(spec) => !timed(spec.grouping.time()),
         Operator::Rank(spec) => !matches!(spec.emit, Emit::Final { closes_with } if timed(closes_with)),
         Operator::Join(spec) => {
             !(0..2).all(|side| join::expires(spec, side, [graph.input(node, 0), graph.input(node, 1)]))
         }
-        Operator::Fold(spec) => !timed(aggregate::needs_of_fold(spec).time),
+        Operator::Fold(spec) => !timed(spec.grouping.time()),
         Operator::Process(spec) => !spec.waits,
         Operator::Over(_) | Operator::SideTable(_) | Operator::LookUp(_) => true,
         _ => false,

@@ -144,7 +144,7 @@ pub(super) fn columns(kind: JoinKind, inputs: &[Rel; 2], bounds: &[Bounds; 2], s
     };
     let preserved = Join::preserved(kind);
     let lead = || {
-        let is_padded = preserved[1 - side] && Join::emits_pairs(kind);
+        let is_padded = preserved[1 - side] && kind.emits_pairs();
         let time = own.time.as_ref().and_then(expr::as_column)?;
         let waited = if preserved[side] { span(own, &own.latest)? } else { 0 };
         let lead = span(other, &other.earliest)?.min(-waited).min(0);

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray, make_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{is_null, max, min, nullif};
+use arrow::compute::{max, min};
 use arrow::datatypes::{DataType, Int64Type, TimestampMillisecondType};
 use datafusion_common::{DataFusionError, Result};
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use leat_engine::graph::{Grid, Windows, Zone};
 
 use super::{WindowKind, span_text};
+use crate::scalar::field_of;
 
 /// Window arithmetic cannot overflow on times within this many milliseconds of 1970.
 const MAX_TIME: u64 = 1 << 60;
@@ -102,8 +103,7 @@ impl Builtin {
                 let entries = Arc::new(map.entries().clone());
                 Arc::new(ListArray::try_new(element.clone(), map.offsets().clone(), entries, map.nulls().cloned())?)
             }
-            (Self::Field(index), _) if first.null_count() == 0 => first.as_struct().column(*index).clone(),
-            (Self::Field(index), _) => nullif(first.as_struct().column(*index), &is_null(first)?)?,
+            (Self::Field(index), _) => field_of(first.as_struct(), *index).map_err(failure)?,
             (Self::Pack, DataType::Struct(fields)) => {
                 let nulls = arguments
                     .iter()
@@ -133,12 +133,12 @@ fn remembering(compute: impl Fn(i64) -> i64) -> impl Fn(i64) -> i64 {
     }
 }
 
-fn failure(cause: String) -> DataFusionError {
-    DataFusionError::Execution(cause)
+fn failure(cause: impl ToString) -> DataFusionError {
+    DataFusionError::Execution(cause.to_string())
 }
 
 fn times(column: &ArrayRef) -> Result<Int64Array> {
-    let times = leat_core::time::millis(column).map_err(|error| failure(error.to_string()))?;
+    let times = leat_core::time::millis(column).map_err(failure)?;
     match [min(&times), max(&times)].into_iter().flatten().find(|time| time.unsigned_abs() > MAX_TIME) {
         Some(time) => Err(failure(format!("the time {time} ms is out of range"))),
         None => Ok(times),

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Builtin;
 use crate::error::invalid;
+use crate::scalar::holds_map;
 
 /// Expressions with more nodes than this are not copied into others, which could double them at each step.
 const LARGE: usize = 100;
@@ -197,12 +198,7 @@ pub(crate) fn digest(text: &str) -> String {
 
 /// Refuses a type whose values have no order.
 pub(crate) fn check_comparable(data_type: &DataType) -> Result<()> {
-    match data_type {
-        DataType::Map(..) => Err(invalid("values of a MAP type have no order")),
-        DataType::List(element) => check_comparable(element.data_type()),
-        DataType::Struct(fields) => fields.iter().try_for_each(|field| check_comparable(field.data_type())),
-        _ => Ok(()),
-    }
+    if holds_map(data_type) { Err(invalid("values of a MAP type have no order")) } else { Ok(()) }
 }
 
 /// A schema whose columns are named by position.

@@ -88,10 +88,6 @@ impl Join {
             _ => vec![],
         }
     }
-
-    pub fn emits_pairs(kind: JoinKind) -> bool {
-        !matches!(kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark)
-    }
 }
 
 impl Algebra<'_> {
@@ -122,7 +118,7 @@ impl Algebra<'_> {
             expr::check_repeatable(&on)?;
         }
         let mut columns = bounds::columns(kind, &inputs, &bounds, 0);
-        if Join::emits_pairs(kind) {
+        if kind.emits_pairs() {
             columns.extend(bounds::columns(kind, &inputs, &bounds, 1));
         } else if kind == JoinKind::Mark {
             let partner = inputs[1].columns.iter().map(Column::label).collect::<Vec<_>>().join(", ");
@@ -194,7 +190,6 @@ fn required_columns(condition: &Expr) -> Vec<usize> {
         (_, Some((left, Eq | NotEq | Lt | LtEq | Gt | GtEq, right))) => vec![left, right],
         (Expr::IsNotNull(operand), _) => vec![operand.as_ref()],
         (Expr::InList(list), _) => vec![list.expr.as_ref()],
-
         _ => vec![],
     };
     operands.into_iter().filter_map(expr::as_column).collect()

@@ -10,7 +10,7 @@ use leat_engine::graph::JoinKind;
 use super::aggregate::window_end;
 use super::expr::{self, column, columns};
 use super::join::Sides;
-use super::{Algebra, Builtin, Join, Rel};
+use super::{Algebra, Builtin, Rel};
 
 /// A relation, perhaps with a column added for its window's closing.
 pub(super) struct WithClosing {
@@ -74,7 +74,7 @@ impl Algebra<'_> {
             }
             on.push(same_window);
             let joined = self.join(kind, &left.rows, &right.rows, on)?;
-            let rest = match Join::emits_pairs(kind) {
+            let rest = match kind.emits_pairs() {
                 true => {
                     right.columns.iter().map(|value| expr::substitute(value, |index| column(width + index))).collect()
                 }

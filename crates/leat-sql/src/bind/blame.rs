@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 
 use datafusion_common::Result;
 use sqlparser::ast::{Expr, Spanned, Value, Visit, VisitMut};
-
 use sqlparser::tokenizer::Span;
 
 use super::visit::{visit_expressions, visit_expressions_mut};

@@ -10,7 +10,6 @@ use sqlparser::ast::{
 
 use super::Marker;
 use super::syntax::factors;
-
 use crate::algebra::element_type;
 use crate::error::Locate;
 

@@ -173,6 +173,10 @@ pub(super) fn factors(table: &TableWithJoins) -> impl Iterator<Item = &TableFact
     std::iter::once(&table.relation).chain(table.joins.iter().map(|join| &join.relation))
 }
 
+pub(super) fn factors_mut(table: &mut TableWithJoins) -> impl Iterator<Item = &mut TableFactor> {
+    std::iter::once(&mut table.relation).chain(table.joins.iter_mut().map(|join| &mut join.relation))
+}
+
 fn check_joins(table: &TableWithJoins) -> Result<()> {
     use JoinOperator::{CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
     for join in &table.joins {

@@ -12,6 +12,7 @@ use datafusion_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, when};
 use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, Select, SelectItem, TableFactor, TableWithJoins};
 
 use super::relations::named;
+use super::syntax::factors_mut;
 use super::visit::visit_expressions;
 use crate::error::invalid;
 
@@ -46,7 +47,7 @@ pub(super) fn mark_merges(select: &mut Select, order: &[&ast::Expr]) {
 }
 
 fn mark(table: &mut TableWithJoins, must_merge: &impl Fn(&JoinOperator) -> bool) {
-    for factor in std::iter::once(&mut table.relation).chain(table.joins.iter_mut().map(|join| &mut join.relation)) {
+    for factor in factors_mut(table) {
         if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
             mark(table_with_joins, must_merge);
         }

@@ -9,6 +9,7 @@ use sqlparser::ast::{
 };
 use sqlparser::tokenizer::Span;
 
+use super::syntax::factors_mut;
 use crate::error::refuse;
 
 pub(super) const MISPLACED: &str = "FOR SYSTEM_TIME AS OF belongs to the right side of a JOIN or LEFT JOIN with ON";
@@ -38,8 +39,7 @@ pub(super) fn move_times(table: &mut TableWithJoins, names: &mut Vec<Span>) -> R
         };
         names.push(name.span());
     }
-    let factors = std::iter::once(&mut table.relation).chain(table.joins.iter_mut().map(|join| &mut join.relation));
-    for factor in factors {
+    for factor in factors_mut(table) {
         if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
             move_times(table_with_joins, names)?;
         }

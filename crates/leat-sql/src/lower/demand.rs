@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leat_engine::graph::{Aggregate, Call, Emit, Grouping, Rank};
+use leat_engine::graph::{Call, Emit};
 
-use crate::algebra::{Clock, Join, LookUp, Op, Rel, expr};
+use crate::algebra::{Clock, LookUp, Op, Rel, expr};
 
 #[derive(Default)]
 pub(super) struct Demand {
@@ -58,23 +58,12 @@ pub(super) fn input_clock(rel: &Rel, port: usize, clock: Option<Clock>) -> Optio
     let judged = match &rel.op {
         Op::Join(join) if port == 0 && matches!(join.look_up, Some(LookUp::Latest { .. })) => return clock,
         Op::Join(join) => return join.bounds[port].clock,
-        Op::Aggregate(aggregate) => time_of(aggregate),
-        Op::Over(over) if !over.presorted => {
-            over.order.first().filter(|first| !first.descending).map(|first| first.column)
-        }
-        Op::Rank(Rank { emit: Emit::Final { closes_with }, .. }, _) => *closes_with,
-        Op::Rank(rank @ Rank { emit: Emit::WhenPassed, .. }, _) => Some(rank.order[0].column),
+        Op::Aggregate(aggregate) => aggregate.grouping.time(),
+        Op::Over(over) if !over.presorted => over.time(),
+        Op::Rank(rank, _) if matches!(rank.emit, Emit::Final { .. } | Emit::WhenPassed) => rank.time(),
         _ => return clock,
     };
     judged.and_then(|column| rel.inputs[0].clock(column))
-}
-
-pub(super) fn time_of(aggregate: &Aggregate) -> Option<usize> {
-    match aggregate.grouping {
-        Grouping::Updating => None,
-        Grouping::Final { closes_with } => closes_with,
-        Grouping::Sliced { time, .. } | Grouping::Session { time, .. } => Some(time),
-    }
 }
 
 /// The calls whose results, which are the last columns of `rel`, are among `columns`, each with its column.
@@ -100,7 +89,7 @@ pub(super) fn read_by(rel: &Rel, port: usize, columns: &BTreeSet<usize>) -> BTre
         Op::Window(window) => passed.chain([window.time]).collect(),
         Op::Unnest(unnest) => passed.chain([unnest.column]).collect(),
         Op::Aggregate(aggregate) => {
-            aggregate.keys.iter().copied().chain(time_of(aggregate)).chain(operands(&aggregate.calls)).collect()
+            aggregate.keys.iter().copied().chain(aggregate.grouping.time()).chain(operands(&aggregate.calls)).collect()
         }
         Op::Over(over) => passed
             .chain(over.keys.clone())
@@ -109,7 +98,7 @@ pub(super) fn read_by(rel: &Rel, port: usize, columns: &BTreeSet<usize>) -> BTre
             .collect(),
         Op::Rank(rank, _) => passed.chain(rank.keys.clone()).chain(rank.order.iter().map(|key| key.column)).collect(),
         Op::Join(join) => {
-            let emitted = columns.iter().copied().filter(|&index| index < width || Join::emits_pairs(join.kind));
+            let emitted = columns.iter().copied().filter(|&index| index < width || join.kind.emits_pairs());
             let all = emitted.chain(expr::used(&join.on));
             all.filter_map(|index| if port == 0 { (index < width).then_some(index) } else { index.checked_sub(width) })
                 .chain(join.kept_unasked(port))

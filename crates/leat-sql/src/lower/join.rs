@@ -14,7 +14,7 @@ impl Lowering<'_> {
         let rel = variant.rel;
         let width = rel.inputs[0].width();
         let mut columns: Vec<_> = variant.columns.iter().copied().collect();
-        columns.retain(|&index| index < width || Join::emits_pairs(logical.kind));
+        columns.retain(|&index| index < width || logical.kind.emits_pairs());
         let tested: Vec<_> = expr::used(&logical.residual).into_iter().collect();
         let own = |side: usize, index: usize| (usize::from(index >= width) == side).then(|| index - side * width);
         let carried = |side| columns.iter().chain(&tested).filter_map(|&index| own(side, index)).map(column).collect();

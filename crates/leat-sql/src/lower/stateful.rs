@@ -6,7 +6,7 @@ use datafusion_common::Result;
 use leat_engine::graph::{Aggregate, Call, Emit, Frame, Grouping, Operator, Over, Rank, Ranking, SortKey, Stream};
 
 use super::calculate::list;
-use super::demand::{time_of, used_calls};
+use super::demand::used_calls;
 use super::{Flow, Input, Lowering, Variant, names, stream};
 use crate::algebra::expr::{self, shorten};
 use crate::algebra::{WindowKind, call_text, ranked, ranking_text};
@@ -37,7 +37,7 @@ impl Lowering<'_> {
         let mut operands = Vec::new();
         let arguments = used_calls(variant.rel, &logical.calls, variant.columns).into_iter();
         let arguments = arguments.flat_map(|(_, call)| [call.argument, call.filter]).flatten();
-        for index in logical.keys.iter().copied().chain(arguments).chain(time_of(logical)) {
+        for index in logical.keys.iter().copied().chain(arguments).chain(logical.grouping.time()) {
             expr::position_or_push(&mut operands, &expr::column(index));
         }
         let input = self.input(variant, 0, operands)?;
@@ -202,9 +202,8 @@ fn rank_text(rank: &Rank, names: &[String]) -> String {
     text.extend(rank.newest_first.then_some(", newest first"));
     let when = match rank.emit {
         Emit::Updating => "updating".to_owned(),
-        Emit::Final { closes_with } => closing(closes_with, names),
         Emit::OnArrival => "on arrival".to_owned(),
-        Emit::WhenPassed => closing(rank.order.first().map(|key| key.column), names),
+        Emit::Final { .. } | Emit::WhenPassed => closing(rank.time(), names),
     };
     format!(
         "{text}; {when}; emits {}{}",

@@ -16,7 +16,7 @@ use super::implicit::{are_too_wide_to_unite, comparison_type, is_widening};
 use super::types::type_name;
 
 /// The operators that are ordinary nodes in an analyzed plan, and the functions that compute them.
-pub(super) const OPERATORS: [(Operator, &str); 12] = [
+const OPERATORS: [(Operator, &str); 12] = [
     (Operator::Eq, "="),
     (Operator::NotEq, "<>"),
     (Operator::Lt, "<"),
@@ -30,6 +30,14 @@ pub(super) const OPERATORS: [(Operator, &str); 12] = [
     (Operator::Modulo, "%"),
     (Operator::StringConcat, "||"),
 ];
+
+pub(super) fn operator_named(name: &str) -> Option<Operator> {
+    OPERATORS.iter().find(|(_, symbol)| *symbol == name).map(|(op, _)| *op)
+}
+
+pub(super) fn symbol_of(op: Operator) -> Option<&'static str> {
+    OPERATORS.iter().find(|(known, _)| *known == op).map(|(_, symbol)| *symbol)
+}
 
 /// Gives a literal the type that Flink reads it as.
 pub(super) fn with_literal_type(expr: Expr) -> Expr {
@@ -139,7 +147,7 @@ impl Coercer<'_> {
 
     /// Turns the calls in which the planner looks for keys and time bounds back into ordinary nodes.
     fn call(&self, call: ScalarFunction) -> Result<Expr> {
-        let operator = OPERATORS.iter().find(|(_, symbol)| *symbol == call.name()).map(|(op, _)| *op);
+        let operator = operator_named(call.name());
         let is_length = |expr: &Expr| matches!(expr, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(_)), _));
         let returns = || self.type_of(&Expr::ScalarFunction(call.clone()));
         Ok(match (operator, call.args.as_slice()) {

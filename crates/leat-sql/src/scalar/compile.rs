@@ -15,7 +15,7 @@ use datafusion_expr::{Between, BinaryExpr, Case, ColumnarValue, Expr, ExprSchema
 use datafusion_physical_expr::expressions::{Column, in_list, lit};
 use leat_core::{Error, Expression, Result};
 
-use super::coerce::OPERATORS;
+use super::coerce::symbol_of;
 use super::evaluate::{Node, Operation};
 use super::function::{Bound, Function};
 use super::functions::Library;
@@ -138,9 +138,7 @@ impl<'a> Compiler<'a> {
                 let both_null = self.binary(test(left, is_null), Operator::And, test(right, is_null))?;
                 self.negated_if(op == Operator::IsDistinctFrom, self.call("coalesce", [equal, both_null])?)
             }
-            _ => {
-                self.call(OPERATORS.iter().find(|(known, _)| *known == op).map_or("", |(_, name)| name), [left, right])
-            }
+            _ => self.call(symbol_of(op).unwrap_or_default(), [left, right]),
         }
     }
 

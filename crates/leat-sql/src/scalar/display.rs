@@ -7,7 +7,7 @@ use datafusion_expr::{Expr, Operator};
 
 use super::cast::{self, CAST, TRY_CAST};
 use super::clock::{DAY_NANOS, Period};
-use super::coerce::OPERATORS;
+use super::coerce::{operator_named, symbol_of};
 use super::compile::case_arguments;
 use super::decimal::decimal_text;
 use super::evaluate::Node;
@@ -55,10 +55,6 @@ fn case<'a>(has_operand: bool, parts: impl Iterator<Item = &'a Expr>) -> String 
     format!("CASE {} END", operand.iter().cloned().chain(branches).collect::<Vec<_>>().join(" "))
 }
 
-fn operator_named(name: &str) -> Option<Operator> {
-    OPERATORS.iter().find(|(_, symbol)| *symbol == name).map(|(op, _)| *op)
-}
-
 /// How tightly the outermost operator of `expr` binds.
 fn precedence(expr: &Expr) -> u8 {
     match expr {
@@ -83,7 +79,7 @@ fn operand(expr: &Expr) -> String {
 }
 
 fn infix(left: &Expr, op: Operator, right: &Expr) -> String {
-    let symbol = OPERATORS.iter().find(|(known, _)| *known == op).map_or(op.to_string(), |(_, s)| (*s).to_owned());
+    let symbol = symbol_of(op).map_or(op.to_string(), str::to_owned);
     format!("{} {symbol} {}", bracketed(left, op.precedence()), bracketed(right, op.precedence() + 1))
 }
 

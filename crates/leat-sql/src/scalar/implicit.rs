@@ -70,7 +70,7 @@ pub(super) fn comparison_type<'a>(types: impl IntoIterator<Item = &'a DataType> 
     Ok(if common.is_null() { DataType::Boolean } else { common })
 }
 
-fn holds_map(data_type: &DataType) -> bool {
+pub(crate) fn holds_map(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(element) => holds_map(element.data_type()),
         DataType::Struct(fields) => fields.iter().any(|field| holds_map(field.data_type())),

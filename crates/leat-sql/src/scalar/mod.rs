@@ -5,7 +5,7 @@
 //! 1. `tokens`, `dialect` and `syntax` make sqlparser read it.
 //! 2. `prepare` and `hooks` turn operators and special syntax into calls of `functions`.
 //! 3. `analyze` gives it its final types.
-//! 4. `compile` binds each call to a kernel, and `evaluate` runs them. DataFusion computes nothing.
+//! 4. `compile` binds each call to a kernel, and `evaluate` runs them. DataFusion only looks values up in `IN` lists.
 
 mod analyze;
 mod cast;
@@ -47,6 +47,8 @@ pub(crate) use dialect::FlinkDialect;
 pub(crate) use display::sql_text;
 use function::{SessionZone, refusal};
 use functions::Library;
+pub(crate) use implicit::holds_map;
+pub(crate) use nested::field_of;
 pub(crate) use parts::Parts;
 pub(crate) use tokens::rewrite_tokens;
 use types::Types;

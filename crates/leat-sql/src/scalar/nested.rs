@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use leat_core::{Error, Result};
 
 /// One field of each row. It is NULL where the row is.
-pub(super) fn field_of(rows: &StructArray, index: usize) -> Result<ArrayRef> {
+pub(crate) fn field_of(rows: &StructArray, index: usize) -> Result<ArrayRef> {
     let field = rows.column(index);
     if rows.null_count() == 0 || field.data_type().is_null() {
         return Ok(field.clone());

@@ -1,10 +1,10 @@
 //! Parses the forms that sqlparser lacks, into plain calls.
 
 use sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, ObjectName, Value};
-use sqlparser::parser::{Parser, ParserError};
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token};
 
-type Parsed<T> = Result<T, ParserError>;
+use crate::words::{Parsed, eat, expect};
 
 /// A call that is placed at `span` in the script.
 pub(super) fn call(name: &str, span: Span, arguments: impl IntoIterator<Item = Expr>) -> Expr {
@@ -36,7 +36,7 @@ pub(super) fn is_call(expr: &Expr, names: &[&str]) -> bool {
 
 /// `None` unless one of the forms is next.
 pub(super) fn parse_special_form(parser: &mut Parser) -> Option<Parsed<Expr>> {
-    let (name, span) = (word_at(parser, 0)?, parser.peek_token_ref().span);
+    let (name, span) = (next_word(parser)?, parser.peek_token_ref().span);
     type Form = fn(&mut Parser, &mut String) -> Parsed<Vec<Expr>>;
     let (form, closing): (Form, _) = match (name.as_str(), &parser.peek_nth_token_ref(1).token) {
         ("MAP", Token::LBracket) => (map, Token::RBracket),
@@ -57,29 +57,16 @@ pub(super) fn parse_special_form(parser: &mut Parser) -> Option<Parsed<Expr>> {
     }))
 }
 
-fn word_at(parser: &Parser, ahead: usize) -> Option<String> {
-    match &parser.peek_nth_token_ref(ahead).token {
+fn next_word(parser: &Parser) -> Option<String> {
+    match &parser.peek_token_ref().token {
         Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_uppercase()),
         _ => None,
     }
 }
 
-/// Consumes the words of `phrase` if they are next.
-fn take(parser: &mut Parser, phrase: &str) -> bool {
-    let is_next = phrase.split(' ').enumerate().all(|(ahead, word)| word_at(parser, ahead).as_deref() == Some(word));
-    if is_next {
-        phrase.split(' ').for_each(|_| parser.advance_token());
-    }
-    is_next
-}
-
 /// Consumes one of the phrases, and gives what it is paired with.
 fn choose<T: Copy>(parser: &mut Parser, choices: &[(&str, T)]) -> Option<T> {
-    choices.iter().find(|(phrase, _)| take(parser, phrase)).map(|(_, choice)| *choice)
-}
-
-fn expect(parser: &mut Parser, phrase: &str) -> Parsed<()> {
-    if take(parser, phrase) { Ok(()) } else { parser.expected(phrase, parser.peek_token()) }
+    choices.iter().find(|(phrase, _)| eat(parser, phrase)).map(|(_, choice)| *choice)
 }
 
 fn map(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>> {
@@ -90,9 +77,9 @@ fn map(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>> {
 /// `TRIM([BOTH | LEADING | TRAILING] [characters] FROM text)` or `TRIM(text)`.
 fn trim(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>> {
     *name = choose(parser, &[("BOTH", "btrim"), ("LEADING", "ltrim"), ("TRAILING", "rtrim")]).unwrap_or("btrim").into();
-    take(parser, "FROM");
+    eat(parser, "FROM");
     let first = parser.parse_expr()?;
-    Ok(if take(parser, "FROM") { vec![parser.parse_expr()?, first] } else { vec![first] })
+    Ok(if eat(parser, "FROM") { vec![parser.parse_expr()?, first] } else { vec![first] })
 }
 
 /// `POSITION(part IN text [FROM start])`.
@@ -102,7 +89,7 @@ fn position(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>> {
     let mut arguments = vec![parser.parse_subexpr(super::FlinkDialect.prec_value(Precedence::Between))?];
     expect(parser, "IN")?;
     arguments.push(parser.parse_expr()?);
-    if take(parser, "FROM") {
+    if eat(parser, "FROM") {
         arguments.push(parser.parse_expr()?);
     }
     Ok(arguments)
@@ -126,7 +113,7 @@ fn json_value(parser: &mut Parser, span: Span) -> Parsed<Expr> {
     parser.advance_token();
     parser.advance_token();
     let mut arguments = json_and_path(parser)?;
-    let returning = take(parser, "RETURNING").then(|| parser.parse_data_type()).transpose()?;
+    let returning = eat(parser, "RETURNING").then(|| parser.parse_data_type()).transpose()?;
     arguments.extend(fallbacks(parser, &[("NULL", "NULL")], true)?);
     parser.expect_token(&Token::RParen)?;
     let found = call("json_value", span, arguments);
@@ -151,7 +138,7 @@ fn json_lookup(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>> {
         ("WITH", "WITH UNCONDITIONAL WRAPPER"),
     ];
     if let Some(wrapper) = choose(parser, &wrappers) {
-        take(parser, "ARRAY");
+        eat(parser, "ARRAY");
         expect(parser, "WRAPPER")?;
         arguments.push(string(wrapper));
     }
@@ -165,7 +152,7 @@ fn fallbacks(parser: &mut Parser, choices: &[(&str, &str)], takes_default: bool)
     loop {
         let fallback = match choose(parser, choices).or_else(|| choose(parser, &[("ERROR", "ERROR")])) {
             Some(fallback) => fallback.to_owned(),
-            None if takes_default && take(parser, "DEFAULT") => default_value(parser)?,
+            None if takes_default && eat(parser, "DEFAULT") => default_value(parser)?,
             None => return Ok(clauses),
         };
         let Some(event) = choose(parser, &[("ON EMPTY", "ON EMPTY"), ("ON ERROR", "ON ERROR")]) else {
@@ -197,7 +184,7 @@ fn json_constructor(parser: &mut Parser, name: &mut String) -> Parsed<Vec<Expr>>
             parser.expect_token(&Token::Comma)?;
         }
         if is_object {
-            take(parser, "KEY");
+            eat(parser, "KEY");
             arguments.push(parser.parse_expr()?);
             expect(parser, "VALUE")?;
         }

@@ -2,6 +2,8 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::words::is_word;
+
 /// The first words of types, which tell the type `ROW(a INT)` from the value `ROW(a AND b)`.
 const TYPE_WORDS: &str = "ARRAY BIGINT BINARY BOOLEAN BYTES CHAR DATE DEC DECIMAL DOUBLE FLOAT INT INTEGER MAP \
     NUMERIC ROW SMALLINT STRING TIME TIMESTAMP TIMESTAMP_LTZ TINYINT VARBINARY VARCHAR";
@@ -58,7 +60,7 @@ impl Script<'_> {
     }
 
     fn is_word(&self, at: usize, expected: &str) -> bool {
-        matches!(self.token(at), Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+        is_word(self.token(at), expected)
     }
 
     fn opens_row_type(&self, at: usize) -> bool {

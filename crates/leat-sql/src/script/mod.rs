@@ -16,11 +16,10 @@ pub(crate) use tokens::PARTITION_ARGUMENT;
 
 use crate::error::refuse;
 use crate::scalar::FlinkDialect;
+use crate::words::{Parsed, eat, expect, is_word};
 
 /// How deeply brackets and subqueries can nest.
 const MAX_NESTING: usize = 200;
-
-type Parsed<T> = Result<T, ParserError>;
 
 pub(crate) enum Statement {
     Set(Property),
@@ -173,29 +172,11 @@ fn comment(parser: &mut Parser) -> Parsed<()> {
     if eat(parser, "COMMENT") { string(parser).map(drop) } else { Ok(()) }
 }
 
-fn parenthesized<T>(parser: &mut Parser, item: impl FnMut(&mut Parser) -> Parsed<T>) -> Parsed<Vec<T>> {
-    let mut item = item;
+fn parenthesized<T>(parser: &mut Parser, mut item: impl FnMut(&mut Parser) -> Parsed<T>) -> Parsed<Vec<T>> {
     parser.expect_token(&Token::LParen)?;
     let items = parser.parse_comma_separated(|parser| item(parser))?;
     parser.expect_token(&Token::RParen)?;
     Ok(items)
-}
-
-fn is_word(token: &Token, expected: &str) -> bool {
-    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
-}
-
-/// Consumes `words`, if they are all next.
-fn eat(parser: &mut Parser, words: &str) -> bool {
-    let found = words.split(' ').enumerate().all(|(at, word)| is_word(&parser.peek_nth_token_ref(at).token, word));
-    if found {
-        words.split(' ').for_each(|_| parser.advance_token());
-    }
-    found
-}
-
-fn expect(parser: &mut Parser, words: &str) -> Parsed<()> {
-    if eat(parser, words) { Ok(()) } else { parser.expected(words, parser.peek_token()) }
 }
 
 fn fault<T>(span: Span, cause: &str) -> Parsed<T> {

@@ -4,7 +4,8 @@ use sqlparser::ast::{DataType, Expr, Ident, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::{Parsed, Property, comment, eat, expect, fault, parenthesized, property, string, table_name};
+use super::{Property, comment, fault, parenthesized, property, string, table_name};
+use crate::words::{Parsed, eat, expect};
 
 #[derive(Clone)]
 pub(crate) struct TableDefinition {

@@ -3,9 +3,9 @@
 use datafusion_common::Result;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::is_word;
 use crate::error::refuse;
 use crate::scalar::{FlinkDialect, rewrite_tokens};
+use crate::words::is_word;
 
 /// The name of the argument that `PARTITION BY` after a table argument becomes.
 pub(crate) const PARTITION_ARGUMENT: &str = "PARTITION BY";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use leat_engine::graph::Operator;
 
-use crate::{TUMBLE, graph, refusal};
+use crate::{TUMBLE, graph, plan, refusal};
 
 fn state_names(statements: &str) -> BTreeSet<String> {
     let graph = graph(statements);
@@ -90,4 +90,14 @@ fn values_from_the_environment_are_never_shown() {
         refusal(&table("'path' = 'in', 'format' = '${HIDDEN}'")),
     ];
     assert!(shown.iter().all(|text| text.contains("${HIDDEN}") && !text.contains("hunter2")), "{shown:#?}");
+}
+
+#[test]
+fn the_path_of_dead_letters_is_masked_too() {
+    let plan = plan(
+        "SET 'pipeline.dead-letter-table' = 'dead'; \
+         CREATE TABLE dead (reason STRING) WITH ('connector' = 'filesystem', 'path' = 'out/${HIDDEN}', 'format' = 'json'); \
+         SELECT id FROM past",
+    );
+    assert_eq!(plan.path_mask.apply("cannot write out/hunter2/part"), "cannot write out/${HIDDEN}/part");
 }

@@ -71,12 +71,12 @@ impl Commit {
         let (version, mut offset) = Format::peek(&start)?;
         let (frame, mut parts) = (fetch(0..offset)?, Vec::new());
         let contents: Vec<(Part, Section)> = if version == FORMAT_1.version {
-            let (tasks, receipts, sections): Contents1 = FORMAT_1.decode(&frame)?.0;
+            let (tasks, receipts, sections): Contents1 = FORMAT_1.decode(&frame)?;
             parts.extend(receipts.into_iter().map(|(sink, kind, bytes)| (Part::Receipt { sink, kind }, bytes.into())));
             parts.retain(|(part, _)| wanted(part));
             tasks.into_iter().map(|task| Part::Changes(task.state, task.index)).zip(sections).collect()
         } else {
-            FORMAT.decode(&frame)?.0
+            FORMAT.decode(&frame)?
         };
         let mut places = Vec::new();
         for (part, (len, checksum)) in contents {

@@ -31,8 +31,8 @@ impl Format {
         Ok((u32::from_le_bytes(word(header, 8)), u64::from_le_bytes(word(header, 12)).saturating_add(HEADER as u64)))
     }
 
-    /// The body, and the size of the frame.
-    pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<(T, usize)> {
+    /// The body of the frame that `bytes` starts with.
+    pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
         let (header, rest) = bytes.split_at_checked(HEADER).ok_or_else(cut_short)?;
         if header[..4] != *b"leat" || header[4..8] != self.kind {
             return Err(Error::corrupt("the file is damaged: it does not start as it should"));
@@ -44,7 +44,7 @@ impl Format {
         }
         let body = rest.get(..u64::from_le_bytes(word(header, 12)) as usize).ok_or_else(cut_short)?;
         verify(body, u64::from_le_bytes(word(header, 20)))?;
-        Ok((postcard::from_bytes(body).map_err(Error::corrupt)?, HEADER + body.len()))
+        postcard::from_bytes(body).map_err(Error::corrupt)
     }
 }
 

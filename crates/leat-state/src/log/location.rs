@@ -47,7 +47,7 @@ impl Location {
     /// Whom the location belongs to, if anyone.
     pub fn binding(&self) -> Result<Option<Binding>> {
         let Some(file) = self.store.read("binding")? else { return Ok(None) };
-        Ok(Some(BINDING.decode(&file).context(|| self.store.describe("binding"))?.0))
+        Ok(Some(BINDING.decode(&file).context(|| self.store.describe("binding"))?))
     }
 
     /// Where it is, for messages.
@@ -114,7 +114,7 @@ impl Location {
 
     /// Reads and verifies the rejects of a commit.
     pub fn rejects(&self, id: &CommitId) -> Result<Vec<Reject>> {
-        self.read(&name("rejects", id), |file| Ok(REJECTS.decode(&file)?.0))
+        self.read(&name("rejects", id), |file| REJECTS.decode(&file))
     }
 
     /// All files but the binding.

@@ -66,7 +66,7 @@ pub(super) fn stored_name(name: &str) -> String {
 impl Disk {
     /// Reads a manifest that is on the disk.
     pub fn manifest(&self, id: &FileId) -> Result<Manifest> {
-        Ok(FORMAT.decode(&std::fs::read(self.path(&id.name))?)?.0)
+        FORMAT.decode(&std::fs::read(self.path(&id.name))?)
     }
 }
 
@@ -92,7 +92,7 @@ impl Location {
 
     /// Reads a manifest from the location.
     pub fn manifest(&self, id: &FileId) -> Result<Manifest> {
-        self.read(&stored_name(&id.name), |file| Ok(FORMAT.decode(&file)?.0))
+        self.read(&stored_name(&id.name), |file| FORMAT.decode(&file))
     }
 
     /// Reads a manifest from the disk, to which it is first fetched if need be.

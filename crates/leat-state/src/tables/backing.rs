@@ -127,7 +127,7 @@ impl Backing {
     /// Applies the changes of an earlier cut.
     pub fn apply(&mut self, state: &mut dyn Tables, changes: &[u8]) -> Result<()> {
         let mut tables = tables_of(state);
-        Change::for_each(changes, |_, change| restore(&mut tables, change, false))?;
+        Change::for_each(changes, |change| restore(&mut tables, change, false))?;
         self.measure(state);
         Ok(())
     }

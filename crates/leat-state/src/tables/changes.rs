@@ -38,12 +38,12 @@ impl<'a> Change<'a> {
         Some(Self { place: u16::from_le_bytes(word(header, 0)), key, value: rest.get(..length(6))? })
     }
 
-    /// Visits each change in `bytes`, with its offset.
-    pub fn for_each(bytes: &'a [u8], mut visit: impl FnMut(usize, Self) -> Result<()>) -> Result<()> {
+    /// Visits each change in `bytes`.
+    pub fn for_each(bytes: &'a [u8], mut visit: impl FnMut(Self) -> Result<()>) -> Result<()> {
         let mut offset = 0;
         while offset < bytes.len() {
             let change = Self::read(&bytes[offset..]).ok_or_else(|| Error::corrupt("a changed record is cut short"))?;
-            visit(offset, change)?;
+            visit(change)?;
             offset += change.size();
         }
         Ok(())

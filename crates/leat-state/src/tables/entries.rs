@@ -33,7 +33,6 @@ pub struct Position {
 pub struct Cursor {
     above: SmallVec<[Position; 4]>,
     leaf: Position,
-
     found: bool,
 }
 
@@ -201,6 +200,16 @@ impl EntryTable {
             self.pages.remove(at.slot);
             at = parent;
         }
+    }
+
+    /// Removes the entry called `name`, if there is one.
+    #[inline]
+    pub fn remove(&mut self, root: Slot, name: &[u8]) -> Result<()> {
+        let cursor = self.seek(root, name)?;
+        if cursor.hit().is_some() {
+            self.delete(cursor);
+        }
+        Ok(())
     }
 
     /// Removes all of a key's entries, and frees its root.

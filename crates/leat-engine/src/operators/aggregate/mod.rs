@@ -34,13 +34,8 @@ pub(super) fn needs_of_fold(spec: &Fold) -> Needs {
 }
 
 fn timing(grouping: &Grouping) -> Needs {
-    let (time, windows) = match *grouping {
-        Grouping::Updating => (None, None),
-        Grouping::Final { closes_with } => (closes_with, None),
-        Grouping::Sliced { time, windows } => (Some(time), Some(windows)),
-        Grouping::Session { time, .. } => (Some(time), None),
-    };
-    Needs { time, windows, ..Needs::default() }
+    let windows = if let Grouping::Sliced { windows, .. } = *grouping { Some(windows) } else { None };
+    Needs { time: grouping.time(), windows, ..Needs::default() }
 }
 
 pub(super) fn build(

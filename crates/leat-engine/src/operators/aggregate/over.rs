@@ -32,12 +32,8 @@ pub(crate) struct Frames {
     expiry: Option<Expiry>,
 }
 
-fn time_key(spec: &Over) -> Option<usize> {
-    spec.order.first().filter(|key| !key.descending && !spec.presorted).map(|key| key.column)
-}
-
 pub(crate) fn needs(spec: &Over) -> Needs {
-    Needs { keys: spec.keys.clone(), time: time_key(spec), ..Needs::default() }
+    Needs { keys: spec.keys.clone(), time: spec.time(), ..Needs::default() }
 }
 
 impl Frames {
@@ -48,7 +44,7 @@ impl Frames {
             whole_row: Columns::whole(input),
             input: input.schema.clone(),
             presorted: spec.presorted,
-            time: time_key(spec).filter(|&column| input.lead(column).is_some()),
+            time: spec.time().filter(|&column| input.lead(column).is_some()),
             waiting: EntryTable::default(),
             timers: TimeIndex::default(),
             running: Running::new(spec, input, output)?,

@@ -12,7 +12,7 @@ use leat_state::codec::Rows;
 use leat_state::tables::{Expiry, Position, Tables, ValueTable};
 
 use super::{Keyed, Needs, Out};
-use crate::graph::{Join, JoinKind, Stream};
+use crate::graph::{Join, Stream};
 pub(super) use output::Output;
 use output::Singles;
 use side::Side;
@@ -70,8 +70,7 @@ impl Joiner {
     pub fn new(spec: &Join, inputs: [&Stream; 2], output: &Stream, expiry: &dyn Fn() -> Option<Expiry>) -> Self {
         let (layout, kept) = Output::new(spec, inputs, output);
         let sides = [0, 1].map(|side| Side::new(spec, side, inputs, &kept[side], output.append_only, expiry()));
-        let emits_pairs = !matches!(spec.kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark);
-        Self { sides, emits_pairs, output: layout }
+        Self { sides, emits_pairs: spec.kind.emits_pairs(), output: layout }
     }
 
     /// Tests the candidates, emits the pairs, and tells the kept rows of their new or lost partners.

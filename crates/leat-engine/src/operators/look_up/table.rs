@@ -38,10 +38,7 @@ impl Keyed for Table {
         for (row, (key, value)) in keys.iter().zip(values.iter()).enumerate() {
             let root = if is_unique { self.rows.vacated_root(key) } else { self.rows.root(key)? };
             if let Some(name) = names.as_ref().map(|names| names.get(row)) {
-                let cursor = self.rows.seek(root, name)?;
-                if cursor.hit().is_some() {
-                    self.rows.delete(cursor);
-                }
+                self.rows.remove(root, name)?;
                 if batch.weight(row) > 0 {
                     self.rows.add(root, name, &[value])?;
                 }

@@ -39,10 +39,7 @@ impl StateId {
 /// Returns whether that left `key` without entries.
 pub(super) fn remove_entry(table: &mut EntryTable, key: &[u8], name: &[u8]) -> Result<bool> {
     let Some(root) = table.find(key)? else { return Ok(false) };
-    let cursor = table.seek(root, name)?;
-    if cursor.hit().is_some() {
-        table.delete(cursor);
-    }
+    table.remove(root, name)?;
     let is_empty = table.count(root) == 0;
     table.release(root);
     Ok(is_empty)
@@ -98,10 +95,7 @@ impl KeyedStore {
     /// Adds or replaces an entry.
     pub fn put_entry(&mut self, state: StateId, key: &[u8], name: &[u8], value: &[u8]) -> Result<()> {
         let root = self.root(state, key)?;
-        let cursor = self.entries.seek(root, name)?;
-        if cursor.hit().is_some() {
-            self.entries.delete(cursor);
-        }
+        self.entries.remove(root, name)?;
         self.entries.add(root, name, &[value])
     }
 

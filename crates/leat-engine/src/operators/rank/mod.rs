@@ -32,16 +32,8 @@ pub(super) struct Ranker {
     expiry: Option<Expiry>,
 }
 
-fn time_column(spec: &Rank) -> Option<usize> {
-    match spec.emit {
-        Emit::Final { closes_with } => closes_with,
-        Emit::WhenPassed => spec.order.first().map(|key| key.column),
-        Emit::Updating | Emit::OnArrival => None,
-    }
-}
-
 pub(super) fn needs(spec: &Rank) -> Needs {
-    Needs { keys: spec.keys.clone(), time: time_column(spec), ..Needs::default() }
+    Needs { keys: spec.keys.clone(), time: spec.time(), ..Needs::default() }
 }
 
 impl Ranker {
@@ -50,7 +42,7 @@ impl Ranker {
             emit: spec.emit,
             keys: Columns::key(input, &spec.keys),
             order: Columns::sorted(input, &spec.order),
-            time: time_column(spec).filter(|&column| input.lead(column).is_some()),
+            time: spec.time().filter(|&column| input.lead(column).is_some()),
             partitions: Partitions::new(spec, input.append_only || spec.newest_first),
             timers: TimeIndex::default(),
             numberings: ValueTable::default(),

@@ -1,12 +1,12 @@
 //! Runs through a script's statements, and gathers what they write into one job.
 
-use std::rc::Rc;
-use std::sync::Arc;
+mod outputs;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use std::rc::Rc;
+
+use arrow::datatypes::{DataType, Field};
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::{Expr, lit};
-use leat_engine::graph::DeadLetters;
 use sqlparser::ast::{Ident, Query};
 use sqlparser::tokenizer::Span;
 
@@ -29,14 +29,16 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
         let mut graph = lower(algebra, &outputs, settings.state_ttl.filter(|_| !algebra.batch))?;
         graph.parallelism = settings.parallelism;
         let mut written_tables: Vec<_> = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
+        let mut path_mask = PathMask::default();
         if let Some(name) = &settings.dead_letter_table {
-            graph.send_rejects_to(job.dead_letters(name).at(name.span)?);
+            let (table, dead_letters) = job.dead_letters(name).at(name.span)?;
+            graph.send_rejects_to(dead_letters);
+            path_mask.extend(table.options.path_mask.pairs());
             written_tables.push(name.value.clone());
         }
         let (inferred_tables, remarks) =
             (job.binder.inference.statements.clone(), job.binder.inference.remarks.clone());
         let read = job.binder.tables_read().map(|(table, _)| table).chain(job.binder.side_inputs());
-        let mut path_mask = PathMask::default();
         for table in read.chain(job.targets.iter().map(|target| &*target.table)) {
             path_mask.extend(table.options.path_mask.pairs());
         }
@@ -255,86 +257,5 @@ impl Job<'_> {
             None => self.targets.push(Target { table, overwrite, span: name.span, rows: vec![rows] }),
         }
         Ok(())
-    }
-
-    fn outputs(&self) -> Result<Vec<Output>> {
-        let tables = self.targets.iter().map(|target| self.table_output(target).at(target.span));
-        let result = self.result.iter().map(|(query, span)| self.result_output(query, *span).at(*span));
-        let outputs = tables.chain(result).collect::<Result<Vec<_>>>()?;
-        if outputs.is_empty() {
-            return Err(invalid("the script has no INSERT, CREATE TABLE … AS or query, so there is nothing to run"));
-        }
-        Ok(outputs)
-    }
-
-    fn dead_letters(&self, name: &Ident) -> Result<DeadLetters> {
-        let table = match self.binder.named(name)? {
-            Named::Table(table) if self.targets.iter().all(|target| target.table != *table) => table,
-            _ => return Err(invalid("dead letters need a table that no statement writes")),
-        };
-        self.check_unread(table)?;
-        DeadLetters::new(table.name(), &Schema::new(table.written_fields()), table.writing(false)?.sink)
-            .map_err(invalid)
-    }
-
-    fn check_unread(&self, table: &Table) -> Result<()> {
-        let inputs = self.binder.tables_read().map(|(read, _)| read).chain(self.binder.side_inputs());
-        let is_fed = |read: &&Table| *read == table || table.connector.feeds(&read.connector);
-        if let Some(read) = inputs.filter(is_fed).min_by_key(|read| read.name()) {
-            return Err(invalid(format!(
-                "all statements run together, so the script cannot read `{}` while it writes there; \
-                 use a view, or two scripts",
-                read.name()
-            )));
-        }
-        Ok(())
-    }
-
-    fn table_output(&self, Target { table, overwrite, span, rows }: &Target) -> Result<Output> {
-        self.check_unread(table)?;
-        let rows = if let [only] = rows.as_slice() { only.clone() } else { self.binder.algebra.union(rows.clone())? };
-        let is_upsert = table.connector.is_upsert();
-        let rows = if is_upsert { self.binder.algebra.keyed_by(&rows, &table.written_key())? } else { rows };
-        let writing = table.writing(*overwrite)?;
-        if !rows.append_only && !writing.takes_updates {
-            let batch = if rows.bounded { ", or run in batch mode, which writes only final rows" } else { "" };
-            let is_topic = table.connector.options.contains_key("topic");
-            let upsert = if is_topic { " or 'connector' = 'upsert-kafka'" } else { "" };
-            return Err(invalid(format!(
-                "the query updates its results, but `{}` can only be appended to; \
-                 use 'format' = 'debezium-json'{upsert}{batch}",
-                table.name()
-            )));
-        }
-        let fields = table.connector.schema.fields();
-        let partitions =
-            table.connector.partitioned_by.iter().map(|&index| format!(", partitioned by {}", fields[index].name()));
-        let key = table.connector.primary_key.iter().map(|&index| format!(", keyed by {}", fields[index].name()));
-        let (verb, layout) =
-            (if *overwrite { "overwrite" } else { "append" }, partitions.chain(key).collect::<String>());
-        Ok(Output {
-            clock: None,
-            name: table.name().to_owned(),
-            detail: format!("{verb}, {}{layout}", table.options.description),
-            fields: table.written_fields().into_iter().map(|field| field.with_nullable(true)).collect(),
-            sink: writing.sink,
-            rows,
-            span: *span,
-        })
-    }
-
-    fn result_output(&self, query: &Bound, span: Span) -> Result<Output> {
-        let (rows, fields, format) = (query.rows.clone(), query.fields(), self.options.results);
-        let schema = Arc::new(Schema::new(fields.clone()));
-        let sink = leat_connectors::result_sink(schema, format, !rows.append_only, rows.bounded).map_err(invalid)?;
-        Ok(Output {
-            clock: None,
-            name: "SELECT".to_owned(),
-            detail: "standard output".to_owned(),
-            fields,
-            sink,
-            rows,
-            span,
-        })
     }
 }
