@@ -56,12 +56,12 @@ function templateForm(templates) {
   const options = templates.map(({ name }) => h("option", { value: name }, name));
   const [choice, description] = [h("select", { name: "template" }, options), h("span")];
   const fields = h("div", { class: "fields" });
-  /** @type {[string, HTMLInputElement | HTMLSelectElement][]} */
+  /** @type {[string, HTMLInputElement | HTMLSelectElement, string | null][]} */
   let controls = [];
   function showParameters() {
     const template = templates[choice.selectedIndex];
     const parameters = (template?.parameters ?? []).map((parameter) => ({ ...parameter, input: control(parameter) }));
-    controls = parameters.map(({ name, input }) => [name, input]);
+    controls = parameters.map((it) => [it.name, it.input, (it.default ?? null) === null ? null : it.input.value]);
     description.textContent = template?.description ?? "";
     fields.replaceChildren(...parameters.map((it) => field(it.name, it.input, it.description ?? it.type)));
   }
@@ -69,8 +69,10 @@ function templateForm(templates) {
   showParameters();
   return jobForm([field("Template", choice, description), fields], () => ({
     template: choice.value,
-    // As text, since a JavaScript number would round a large integer.
-    parameters: Object.fromEntries(controls.map(([name, input]) => [name, input.value])),
+    // As text, since a JavaScript number would round a large integer. A default is left to the server, which has it exactly.
+    parameters: Object.fromEntries(
+      controls.filter(([, input, shown]) => input.value !== shown).map(([name, input]) => [name, input.value]),
+    ),
   }));
 }
 

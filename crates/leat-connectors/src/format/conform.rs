@@ -64,7 +64,8 @@ pub(super) fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
             let columns = vec![convert(map.keys(), &pair[0])?, convert(map.values(), &pair[1])?];
             list_or_map(to, map.offsets().clone(), Arc::new(StructArray::try_new(pair.clone(), columns, None)?), nulls)
         }
-        (from, to) if from.is_nested() || to.is_nested() => {
+        // As text, a number would be taken for base64.
+        (from, to) if from.is_nested() || to.is_nested() || (to == &BinaryView && is_not_bytes(from)) => {
             Err(Error::invalid(format!("the data has {}, and the table declares {}", type_name(from), type_name(to))))
         }
         (Timestamp(from, _), to @ Timestamp(unit, _)) => {
@@ -78,6 +79,10 @@ pub(super) fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
         }
         _ => through_text(array, field),
     }
+}
+
+fn is_not_bytes(data_type: &DataType) -> bool {
+    data_type.is_primitive() || *data_type == DataType::Boolean
 }
 
 /// Converts the branches that are in use, each by itself.

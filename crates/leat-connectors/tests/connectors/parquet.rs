@@ -70,6 +70,7 @@ fn a_file_of_another_shape_is_an_error() {
     let error = |declared| declared_as(&[("a", INT)], "{}", &[declared]).read_error();
     assert!(error(("b", INT)).ends_with("it has none of the table's columns, but a"));
     assert!(error(("a", array(INT))).ends_with("field a: the data has INT, and the table declares ARRAY"));
+    assert!(error(("a", DataType::BinaryView)).ends_with("field a: the data has INT, and the table declares BYTES"));
     assert!(Folder::new("parquet", &[("a", INT)]).put("a", "1,2\n").read_error().ends_with("it is not a Parquet file"));
 }
 
