@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use leat_core::{Error, ErrorKind, Reject, Result, SinkContext, SinkWriter, kill_points};
-use leat_protocol::{Exit, Joined, Member, Past, Progress, Run, View};
+use leat_protocol::{Exit, Joined, Member, Past, Progress, Request, Run, View};
 use leat_state::Memory;
 use leat_state::disk::{Disk, Folder};
 use pollster::block_on;
@@ -27,6 +27,8 @@ const REPAIRS: usize = 3;
 const REPAIR_WINDOW: Duration = Duration::from_secs(60);
 /// How long a worker waits before it joins again, if a service was unavailable.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How long a starting worker tries to reach its coordinator. The address may be wrong, so it does not go on.
+const FIRST_CONTACT: Duration = Duration::from_secs(10);
 
 /// Runs a job until it finishes, catches up, is suspended or fails.
 pub fn run(graph: &Graph, options: &RunOptions, control: &Control) -> Result<Outcome> {
@@ -76,8 +78,7 @@ impl Launch<'_> {
 
     fn with_state(&self, state: &State, mut found: Found, first_rejects: &mut Vec<Reject>) -> Result<Outcome> {
         let Self { graph, options, control, .. } = *self;
-        let ledger = Ledger::open(state, Some(&options.name), options.session_timeout)?;
-        ledger.migrate()?;
+        let ledger = self.open_ledger(state)?;
         let services = &Services::new(&ledger, self.outbox, Some(&control.supervisor));
         let root = options.local_dir.clone().unwrap_or_else(|| state.folder.join("local"));
         let folder = &Arc::new(Folder::claim(&root, &ledger.binding.id)?);
@@ -130,6 +131,18 @@ impl Launch<'_> {
                 self.recover(services, &mut member, error)?
             };
             (past, found) = (Past::Worked { run, log, why }, shape::discover(graph)?);
+        }
+    }
+
+    fn open_ledger(&self, state: &State) -> Result<Ledger> {
+        let (Self { options, control, .. }, began) = (self, Instant::now());
+        let may_wait = || began.elapsed() < FIRST_CONTACT && control.requested() != Some(Request::Suspend);
+        loop {
+            let opened = Ledger::open(state, Some(&options.name), options.session_timeout);
+            match opened.and_then(|ledger| ledger.migrate().map(|()| ledger)) {
+                Err(error) if error.kind() == ErrorKind::Unavailable && may_wait() => std::thread::sleep(RETRY_PAUSE),
+                result => return result,
+            }
         }
     }
 

@@ -140,3 +140,14 @@ fn a_worker_that_thaws_after_the_end_repeats_nothing() {
     assert_copied(&cluster, 1);
     cluster.sandbox.assert_no_strays("out");
 }
+
+#[test]
+fn a_worker_that_starts_while_its_link_is_down_tries_again() {
+    let server = Postgres::start();
+    let (mut cluster, link) = (copying().with_coordinator(server.url()), Relay::start(server.port()));
+    link.cut();
+    cluster.start_with("a", "", [("LEAT_COORDINATOR", &postgres::url(link.port()))]);
+    std::thread::sleep(Duration::from_secs(2));
+    link.heal();
+    cluster.await_read("events", 4);
+}
