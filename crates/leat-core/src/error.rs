@@ -106,6 +106,17 @@ impl From<ArrowError> for Error {
     }
 }
 
+/// The error for a failed write to standard output or standard error, whose reader may have gone.
+pub fn output_failure(error: std::io::Error) -> Error {
+    let is_closed = error.kind() == std::io::ErrorKind::BrokenPipe;
+    Error::new(if is_closed { ErrorKind::OutputClosed } else { ErrorKind::Io }, error)
+}
+
+/// The message of the last error in a chain of causes.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 /// Adds the place of a failure to its cause.
 pub trait Context<T> {
     /// Puts `place()` and a colon before the error's message.

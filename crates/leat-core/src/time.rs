@@ -3,13 +3,15 @@
 //! A watermark `w` promises that no later row has a time below `w`. So a deadline `t` is due when
 //! `t < w`, and the window `[start, end)`, whose deadline is `end - 1`, closes when `w >= end`.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray, Int64Array};
 use arrow::datatypes::{
     DataType, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
     TimestampSecondType,
 };
+use chrono::{DateTime, Offset, TimeZone};
 
 use crate::{Error, Result};
 
@@ -25,6 +27,18 @@ pub const AT_END: i64 = END - 1;
 /// The wall clock.
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+/// A duration in whole milliseconds, or the most that fit.
+pub const fn whole_millis(duration: Duration) -> i64 {
+    if duration.as_millis() > i64::MAX as u128 { i64::MAX } else { duration.as_millis() as i64 }
+}
+
+/// A zone's seconds east of UTC, this many seconds after the start of 1970. Zero beyond the calendar.
+#[inline]
+pub fn zone_offset(zone: Tz, seconds: i64) -> i64 {
+    let offset = DateTime::from_timestamp(seconds, 0).map(|utc| zone.offset_from_utc_datetime(&utc.naive_utc()));
+    offset.map_or(0, |offset| offset.fix().local_minus_utc().into())
 }
 
 /// Moves a watermark by `lead`, leaving [`START`] and [`END`] as they are.
@@ -56,7 +70,7 @@ pub fn millis(column: &dyn Array) -> Result<Int64Array> {
 
 /// A time as `2026-03-01 23:00:00.000`, for messages.
 pub fn display(time: i64) -> String {
-    match (time, chrono::DateTime::from_timestamp_millis(time)) {
+    match (time, DateTime::from_timestamp_millis(time)) {
         (START, _) => "the start of input".to_owned(),
         (AT_END | END, _) => "the end of input".to_owned(),
         (_, Some(moment)) => moment.format("%Y-%m-%d %H:%M:%S%.3f").to_string(),

@@ -21,3 +21,37 @@ pub fn fraction_digits(unit: TimeUnit) -> usize {
         TimeUnit::Nanosecond => 9,
     }
 }
+
+/// The coarsest unit that holds `precision` digits after the second.
+pub fn time_unit(precision: usize) -> TimeUnit {
+    match precision {
+        0..=3 => TimeUnit::Millisecond,
+        4..=6 => TimeUnit::Microsecond,
+        _ => TimeUnit::Nanosecond,
+    }
+}
+
+/// The SQL name of a type, without its parameters.
+pub fn bare_type_name(data_type: &DataType) -> String {
+    let name = match data_type {
+        DataType::Null => "NULL",
+        DataType::Boolean => "BOOLEAN",
+        DataType::Int8 => "TINYINT",
+        DataType::Int16 => "SMALLINT",
+        DataType::Int32 => "INT",
+        DataType::Int64 => "BIGINT",
+        DataType::Float32 => "FLOAT",
+        DataType::Float64 => "DOUBLE",
+        DataType::Decimal128(..) => "DECIMAL",
+        DataType::Utf8View => "STRING",
+        DataType::BinaryView => "BYTES",
+        DataType::Date32 => "DATE",
+        DataType::Time64(_) => "TIME",
+        DataType::Timestamp(..) => "TIMESTAMP",
+        DataType::Struct(_) => "ROW",
+        DataType::List(_) => "ARRAY",
+        DataType::Map(..) => "MAP",
+        other => return other.to_string(),
+    };
+    name.to_owned()
+}

@@ -1,7 +1,7 @@
 //! The secret that callers present as `Authorization: Bearer TOKEN`.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use leat_core::{Error, Result};
+use leat_core::{Error, Result, create_whole};
 use subtle::ConstantTimeEq;
 
 /// A token. It has no `Debug` or `Display`, so that it stays out of logs.
@@ -93,11 +93,7 @@ fn create(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(&path)?;
-    Ok(())
+    create_whole(&path, &hex::encode(rand::random::<[u8; 32]>()))
 }
 
 /// Middleware that answers 401 to a request without the token:

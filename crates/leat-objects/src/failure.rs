@@ -1,6 +1,6 @@
 //! What a store's error means, and how it is put to users.
 
-use leat_core::Error;
+use leat_core::{Error, root_cause};
 use object_store::Error as Failure;
 
 /// How `object_store` begins to describe a refusal. It has no public type for one.
@@ -15,7 +15,7 @@ pub fn passing(message: String) -> Failure {
 
 /// Whether the same request may succeed later.
 pub fn may_pass(failure: &Failure) -> bool {
-    let text = innermost(failure);
+    let text = root_cause(failure);
     let is_for_good = match text.strip_prefix(STATUS).and_then(|status| status.get(..3)?.parse::<u16>().ok()) {
         Some(408 | 429) => false,
         Some(400) => element(&text, "Code") != Some("RequestTimeout"),
@@ -28,7 +28,7 @@ pub fn may_pass(failure: &Failure) -> bool {
 /// `None` for a file that does not exist. A bucket that does not is still a failure.
 pub fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
-        Err(failure @ Failure::NotFound { .. }) if element(&innermost(&failure), "Code") != Some("NoSuchBucket") => {
+        Err(failure @ Failure::NotFound { .. }) if element(&root_cause(&failure), "Code") != Some("NoSuchBucket") => {
             Ok(None)
         }
         other => other.map(Some),
@@ -37,7 +37,7 @@ pub fn if_found<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
 
 /// The cause alone. Outer layers quote the URL, and a refusal's body can echo the request with its token.
 pub fn cause(failure: Failure) -> Error {
-    let text = innermost(&failure);
+    let text = root_cause(&failure);
     let status = match text.strip_prefix(STATUS) {
         Some(rest) => rest.split(':').next(),
         None if text.starts_with(ERROR_WITH_SUCCESS) => None,
@@ -45,11 +45,6 @@ pub fn cause(failure: Failure) -> Error {
     };
     let parts: Vec<_> = [status, element(&text, "Code"), element(&text, "Message")].into_iter().flatten().collect();
     Error::io(format!("the store answers {}", parts.join(": ").replace(char::is_control, " ")))
-}
-
-fn innermost(failure: &Failure) -> String {
-    let chain = std::iter::successors(Some(failure as &dyn std::error::Error), |error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {

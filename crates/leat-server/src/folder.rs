@@ -1,11 +1,11 @@
 //! A server's data folder: its identity, and its jobs' staging folders.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use leat_core::{Context, Error, Result};
+use leat_core::{Context, Error, Result, create_whole};
 
 use crate::job::{is_id, new_id};
 
@@ -46,11 +46,8 @@ pub fn identity(path: &Path) -> Result<String> {
     let read = || {
         if !path.exists() {
             let folder = path.parent().unwrap_or(path);
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(file, "{}", new_id())?;
-            file.as_file().sync_all()?;
-            match file.persist_noclobber(path) {
-                Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.error),
+            match create_whole(path, &new_id()) {
+                Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
                 _ => File::open(folder)?.sync_all()?,
             }
         }

@@ -55,4 +55,6 @@ pub struct Query {
     pub time: Option<(usize, Option<i64>)>,
     /// Whether all its input ends, and it emits only final rows.
     pub is_batch: bool,
+    /// For the messages of the job's run.
+    pub path_mask: crate::PathMask,
 }

@@ -17,6 +17,11 @@ impl PathMask {
         self.0.iter().cloned()
     }
 
+    /// Also masks what `other` does.
+    pub fn merge(&mut self, other: &Self) {
+        self.extend(other.pairs());
+    }
+
     /// `message` with the script's spelling wherever a path has such a part. A folder called `in` leaves the word alone.
     pub fn apply(&self, message: &str) -> String {
         let (mut masked, mut rest) = (String::new(), message);

@@ -32,6 +32,9 @@ pub(crate) struct Draft {
     pub idle_timeouts: BTreeMap<NodeId, Duration>,
     #[cfg(feature = "sql")]
     pub sql: crate::stream::sql::Names,
+    /// Covers the paths of all its queries.
+    #[cfg(feature = "sql")]
+    pub path_mask: leat_sql::PathMask,
     mistake: Option<Error>,
 }
 
@@ -87,13 +90,17 @@ impl Flow {
 
     /// The job, which is ready to start.
     pub fn build(self) -> Result<Job> {
-        let Draft { name, mut graph, written_tables, dead_letters, stored, code, mistake, .. } = self.draft().take();
+        let draft = self.draft().take();
+        let Draft { name, mut graph, written_tables, dead_letters, stored, code, mistake, .. } = draft;
         mistake.map_or(Ok(()), Err)?;
         dead_letters.into_iter().for_each(|table| graph.send_rejects_to(table));
         check(&graph)?;
         graph.stored_types = Some(StoredTypes { descriptions: stored, check: Stored::check });
         code.adopt_runtime();
-        Ok(Job::new(name, graph, written_tables).with_code(code))
+        let job = Job::new(name, graph, written_tables).with_code(code);
+        #[cfg(feature = "sql")]
+        let job = job.with_path_mask(draft.path_mask);
+        Ok(job)
     }
 
     pub(crate) fn draft(&self) -> MutexGuard<'_, Draft> {

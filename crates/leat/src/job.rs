@@ -69,6 +69,11 @@ impl Job {
         Self { code, ..self }
     }
 
+    #[cfg(feature = "sql")]
+    pub(crate) fn with_path_mask(self, mask: leat_sql::PathMask) -> Self {
+        Self { mask: Arc::new(move |message: &str| mask.apply(message)), ..self }
+    }
+
     pub(crate) fn with_default_partitions(mut self, count: usize) -> Self {
         self.graph.parallelism.get_or_insert(count);
         self
@@ -84,9 +89,9 @@ impl Job {
     pub fn from_sql(script: &str, origin: &str, results: crate::ResultFormat) -> Result<Self> {
         let environment = |name: &str| std::env::var(name).ok();
         let plan = leat_sql::plan(script, &leat_sql::PlanOptions { origin, results, environment: &environment })?;
-        let job = Self::new(plan.name.unwrap_or_default(), plan.graph, plan.written_tables);
-        let mask = Arc::new(move |message: &str| plan.path_mask.apply(message));
-        let job = Self { inferred_tables: plan.inferred_tables, remarks: plan.remarks, mask, ..job };
+        let job =
+            Self::new(plan.name.unwrap_or_default(), plan.graph, plan.written_tables).with_path_mask(plan.path_mask);
+        let job = Self { inferred_tables: plan.inferred_tables, remarks: plan.remarks, ..job };
         Ok(job.configure(|options| options.commit_interval = plan.commit_interval.unwrap_or(options.commit_interval)))
     }
 

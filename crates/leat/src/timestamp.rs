@@ -4,7 +4,7 @@ use std::fmt::{self, Debug, Display};
 use std::ops::{Add, RangeInclusive, Sub};
 use std::time::Duration;
 
-use leat_core::time;
+use leat_core::time::{self, whole_millis};
 use serde::{Deserialize, Serialize};
 
 /// The years 1 to 9999, within which the arithmetic of windows cannot overflow.
@@ -20,16 +20,11 @@ impl Timestamp {
     pub(crate) const NAME: &str = "leat::Timestamp";
 }
 
-/// A duration in whole milliseconds, or the most that fit.
-pub(crate) const fn millis(duration: Duration) -> i64 {
-    if duration.as_millis() > i64::MAX as u128 { i64::MAX } else { duration.as_millis() as i64 }
-}
-
 impl Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, later: Duration) -> Self {
-        Self(self.0.saturating_add(millis(later)))
+        Self(self.0.saturating_add(whole_millis(later)))
     }
 }
 
@@ -37,7 +32,7 @@ impl Sub<Duration> for Timestamp {
     type Output = Self;
 
     fn sub(self, earlier: Duration) -> Self {
-        Self(self.0.saturating_sub(millis(earlier)))
+        Self(self.0.saturating_sub(whole_millis(earlier)))
     }
 }
 

@@ -10,7 +10,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
 use leat_core::text::printable_lines;
-use leat_core::{Append, Batch, EpochEnd, Error, ErrorKind, Result, Sink, SinkContext, SinkWriter, Staged};
+use leat_core::{Append, Batch, Context, EpochEnd, Result, Sink, SinkContext, SinkWriter, Staged, output_failure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -81,10 +81,11 @@ pub fn publish(receipt: &[u8]) -> Result<()> {
 /// A pipe or a file gets exact values, and a terminal no control character but newlines.
 fn show(mut stream: impl Write, is_terminal: bool, text: &str) -> Result<()> {
     let escaped = is_terminal.then(|| printable_lines(text));
-    stream.write_all(escaped.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stream.flush()).map_err(|error| {
-        let kind = if error.kind() == io::ErrorKind::BrokenPipe { ErrorKind::OutputClosed } else { ErrorKind::Io };
-        Error::new(kind, format_args!("cannot write the results: {error}"))
-    })
+    stream
+        .write_all(escaped.as_deref().unwrap_or(text).as_bytes())
+        .and_then(|()| stream.flush())
+        .map_err(output_failure)
+        .context(|| "cannot write the results")
 }
 
 fn op(retracts: bool) -> &'static str {

@@ -102,5 +102,5 @@ fn only_a_terminal_gets_control_characters_escaped() {
 fn a_closed_pipe_has_its_own_kind_of_error() {
     let (reader, writer) = io::pipe().unwrap();
     drop(reader);
-    assert_eq!(show(writer, false, "row\n").unwrap_err().kind(), ErrorKind::OutputClosed);
+    assert_eq!(show(writer, false, "row\n").unwrap_err().kind(), leat_core::ErrorKind::OutputClosed);
 }

@@ -9,10 +9,11 @@ use leat_core::arrow::array::{
 use leat_core::arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use leat_core::arrow::datatypes::{BinaryViewType, DataType, FieldRef, Fields, StringViewType, TimeUnit};
 use leat_core::text::{TimestampText, parse_date, parse_decimal_exactly, parse_time, refuse};
+use leat_core::types::bare_type_name;
 use leat_core::{Error, Result};
 
 use super::notation::Notation;
-use super::scalars::{parse_boolean, parse_bytes, parse_float, parse_integer, type_name};
+use super::scalars::{parse_boolean, parse_bytes, parse_float, parse_integer};
 use super::views::Views;
 
 pub(super) const NOT_NULL: &str = "there is no value, but it is declared NOT NULL";
@@ -135,7 +136,7 @@ impl Builder {
 
     /// The error for a value of another kind.
     pub(super) fn mismatch(&self, text: &str) -> Error {
-        refuse(text, format_args!("is not a value of type {}", type_name(self.field.data_type())))
+        refuse(text, format_args!("is not a value of type {}", bare_type_name(self.field.data_type())))
     }
 
     pub fn push_null(&mut self) -> Result<()> {

@@ -8,11 +8,11 @@ use leat_core::arrow::array::{
 use leat_core::arrow::buffer::Buffer;
 use leat_core::arrow::compute::{CastOptions, cast, cast_with_options, interleave};
 use leat_core::arrow::datatypes::{DataType, FieldRef, Fields, TimeUnit};
+use leat_core::types::bare_type_name;
 use leat_core::types::fraction_digits;
 use leat_core::{Context, Error, Result};
 
 use super::builder::list_or_map;
-use super::scalars::type_name;
 use super::{Builder, Style, scalar_writer};
 
 /// The index of the field with this name, or else of one that differs only in case.
@@ -66,7 +66,11 @@ pub(super) fn convert(array: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
         }
         // As text, a number would be taken for base64.
         (from, to) if from.is_nested() || to.is_nested() || (to == &BinaryView && is_not_bytes(from)) => {
-            Err(Error::invalid(format!("the data has {}, and the table declares {}", type_name(from), type_name(to))))
+            Err(Error::invalid(format!(
+                "the data has {}, and the table declares {}",
+                bare_type_name(from),
+                bare_type_name(to)
+            )))
         }
         (Timestamp(from, _), to @ Timestamp(unit, _)) => {
             let rescaled = rescale(cast(array, &DataType::Int64)?.as_primitive(), *from, *unit)?;

@@ -6,11 +6,11 @@ use leat_core::arrow::array::{Array, AsArray};
 use leat_core::arrow::buffer::Buffer;
 use leat_core::arrow::datatypes::{DataType, Fields};
 use leat_core::text::quoted;
+use leat_core::types::bare_type_name;
 use leat_core::{Batch, Error, Result};
 
 use super::builder::Values;
 use super::message::{MessageDecoder, MessageEncoder, Messages, MessagesBuilder};
-use super::scalars::type_name;
 use super::{Builder, Decoder, Encoder, Fault, NOT_UTF8, Rows, changes};
 use crate::options::{Checked, Options};
 
@@ -36,7 +36,7 @@ impl Raw {
             DataType::Boolean => Some(1),
             number if number.is_signed_integer() || number.is_floating() => number.primitive_width(),
             other => {
-                let (name, other) = (field.name(), type_name(other));
+                let (name, other) = (field.name(), bare_type_name(other));
                 return Err(Error::invalid(format!("the raw format cannot hold column {name}, of type {other}")));
             }
         };
@@ -87,7 +87,7 @@ impl RawCodec {
 
     fn push(&self, column: &mut Builder, bytes: &[u8]) -> Result<()> {
         if let Some(width) = self.width.filter(|width| *width != bytes.len()) {
-            let name = type_name(column.field.data_type());
+            let name = bare_type_name(column.field.data_type());
             return Err(Error::data(format!("a value of type {name} has {width} bytes, and this has {}", bytes.len())));
         }
         match &mut column.values {

@@ -5,14 +5,11 @@ use std::ops::RangeInclusive;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leat_core::Result;
 use leat_core::arrow::datatypes::DataType;
-use leat_core::text::{parse_decimal, parse_decimal_exactly, refuse};
+use leat_core::text::{boolean_word, parse_decimal, parse_decimal_exactly, refuse};
+use leat_core::types::bare_type_name;
 
 pub fn parse_boolean(text: &str) -> Result<bool> {
-    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim_ascii()));
-    match (is_among(["true", "t", "yes", "y", "1"]), is_among(["false", "f", "no", "n", "0"])) {
-        (false, false) => Err(refuse(text, "is not true or false")),
-        (value, _) => Ok(value),
-    }
+    boolean_word(text.trim_ascii()).ok_or_else(|| refuse(text, "is not true or false"))
 }
 
 /// Also takes whole numbers such as `1.0` and `1e3`.
@@ -26,7 +23,7 @@ pub fn parse_integer(text: &str, range: &RangeInclusive<i64>, data_type: &DataTy
 
 #[cold]
 fn parse_unusual_integer(text: &str, range: &RangeInclusive<i64>, data_type: &DataType) -> Result<i64> {
-    let name = type_name(data_type);
+    let name = bare_type_name(data_type);
     let out_of_range = || refuse(text, format_args!("is out of range for {name}"));
     match parse_decimal_exactly(text, 38, 0) {
         Ok(value) => value.try_into().ok().filter(|value| range.contains(value)).ok_or_else(out_of_range),
@@ -41,36 +38,11 @@ fn parse_unusual_integer(text: &str, range: &RangeInclusive<i64>, data_type: &Da
 pub fn parse_float<F: fast_float2::FastFloat + Into<f64>>(text: &str, data_type: &DataType) -> Result<F> {
     let value: F = fast_float2::parse(text.trim_ascii()).map_err(|_| refuse(text, "is not a number"))?;
     if value.into().is_infinite() && text.bytes().any(|byte| byte.is_ascii_digit()) {
-        return Err(refuse(text, format_args!("is out of range for {}", type_name(data_type))));
+        return Err(refuse(text, format_args!("is out of range for {}", bare_type_name(data_type))));
     }
     Ok(value)
 }
 
 pub fn parse_bytes(text: &str) -> Result<Vec<u8>> {
     BASE64_STANDARD.decode(text).map_err(|_| refuse(text, "is not base64"))
-}
-
-/// The SQL name of a type, without its parameters.
-pub fn type_name(data_type: &DataType) -> String {
-    let name = match data_type {
-        DataType::Null => "NULL",
-        DataType::Boolean => "BOOLEAN",
-        DataType::Int8 => "TINYINT",
-        DataType::Int16 => "SMALLINT",
-        DataType::Int32 => "INT",
-        DataType::Int64 => "BIGINT",
-        DataType::Float32 => "FLOAT",
-        DataType::Float64 => "DOUBLE",
-        DataType::Decimal128(..) => "DECIMAL",
-        DataType::Utf8View => "STRING",
-        DataType::BinaryView => "BYTES",
-        DataType::Date32 => "DATE",
-        DataType::Time64(_) => "TIME",
-        DataType::Timestamp(..) => "TIMESTAMP",
-        DataType::Struct(_) => "ROW",
-        DataType::List(_) => "ARRAY",
-        DataType::Map(..) => "MAP",
-        other => return other.to_string(),
-    };
-    name.to_owned()
 }

@@ -23,6 +23,13 @@ pub use timestamp::TimestampText;
 
 use crate::Error;
 
+/// The truth that a word such as `true`, `N` or `1` stands for.
+pub fn boolean_word(word: &str) -> Option<bool> {
+    let is_among = |words: [&str; 5]| words.iter().any(|known| word.eq_ignore_ascii_case(known));
+    let is_true = is_among(["true", "t", "yes", "y", "1"]);
+    (is_true || is_among(["false", "f", "no", "n", "0"])).then_some(is_true)
+}
+
 /// Bytes as text, with those that are not UTF-8 written `\xNN`.
 pub fn escaped(bytes: &[u8]) -> String {
     let mut text = String::new();

@@ -2,10 +2,10 @@
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, TimeUnit};
-use chrono::{DateTime, Offset, TimeZone};
 
 use super::calendar::{Cursor, DAY_SECONDS, days, write_clock, write_days};
 use super::{quoted, refuse};
+use crate::time::zone_offset;
 use crate::types::UTC;
 use crate::{Error, Result};
 
@@ -100,8 +100,7 @@ impl TimestampText {
 
     /// The zone's seconds east of UTC, this many seconds after the start of 1970.
     pub fn offset_at(&self, seconds: i64) -> i64 {
-        let offset = |zone: Tz| Some(zone.offset_from_utc_datetime(&DateTime::from_timestamp(seconds, 0)?.naive_utc()));
-        self.zone.and_then(offset).map_or(0, |offset| offset.fix().local_minus_utc().into())
+        self.zone.map_or(0, |zone| zone_offset(zone, seconds))
     }
 
     /// A local time that the clocks skip or repeat takes the offset from before they change, as in Java.

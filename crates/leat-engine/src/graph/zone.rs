@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::hash::{Hash, Hasher};
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, Offset, TimeZone};
 use leat_core::Result;
+use leat_core::time::zone_offset;
 
 /// A zone's clocks are set at most once within this distance of any time.
 const NEAR: i64 = 2 * 86_400_000;
@@ -30,9 +30,7 @@ impl Zone {
 
     /// How far its clocks are ahead of UTC at an instant.
     pub fn offset(self, instant: i64) -> i64 {
-        let offset =
-            DateTime::from_timestamp_millis(instant).map(|utc| self.0.offset_from_utc_datetime(&utc.naive_utc()));
-        offset.map_or(0, |offset| i64::from(offset.fix().local_minus_utc()) * 1000)
+        zone_offset(self.0, instant.div_euclid(1000)) * 1000
     }
 
     /// `time` may be an instant, or what the clocks show at one.

@@ -1,6 +1,7 @@
 //! The operators. Each works on a batch at a time, and knows nothing of threads or commits.
 
 mod aggregate;
+mod bad_rows;
 mod columns;
 mod counted;
 mod join;
@@ -10,11 +11,13 @@ mod rank;
 pub(crate) mod stateless;
 mod touched;
 
+use leat_core::time::whole_millis;
 use leat_core::{Batch, Result};
 use leat_state::codec::Rows;
 use leat_state::tables::{Expiry, Tables};
 
 pub(crate) use aggregate::{Combiner, Partials};
+pub(crate) use bad_rows::around_bad_rows;
 pub(crate) use columns::Columns;
 pub(crate) use look_up::{Found, Matcher};
 pub use process::{Clock, KeyedStore, Scope, StateId, Timer};
@@ -124,7 +127,7 @@ pub(crate) fn needs(graph: &Graph, node: NodeId, port: usize) -> Result<Option<N
 pub(crate) fn build(graph: &Graph, node: NodeId) -> Result<Box<dyn Keyed>> {
     let (input, output) = (graph.input(node, 0), &graph.nodes()[node].output);
     let time_to_live = graph.state_ttl.filter(|_| graph.expires(node));
-    let expiry = || time_to_live.map(|time| Expiry::new(time.as_millis().try_into().unwrap_or(i64::MAX)));
+    let expiry = || time_to_live.map(|time| Expiry::new(whole_millis(time)));
     Ok(match &graph.nodes()[node].operator {
         Operator::Aggregate(spec) => aggregate::build(spec, input, output, expiry())?,
         Operator::Over(spec) => Box::new(aggregate::over::Frames::new(spec, input, output, expiry())?),

@@ -1,11 +1,11 @@
-//! Filters, projections and unnesting, and the search for the row that an expression fails on.
+//! Filters, projections and unnesting.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
-use leat_core::{BATCH_ROWS, Batch, Context, Error, ErrorKind, Expr, Reject, RejectKind, Result};
+use leat_core::{BATCH_ROWS, Batch, Context, Error, Expr, Result};
 
 use super::Out;
 use crate::graph::{Calculate, Unnest};
@@ -28,31 +28,6 @@ pub(crate) fn test(condition: &Expr, batch: &Batch) -> Result<BooleanArray> {
 
 fn evaluate(expression: &Expr, batch: &Batch) -> Result<ArrayRef> {
     expression.evaluate(&batch.rows).context(|| format!("cannot compute {expression}"))
-}
-
-/// Applies `work` to the batch or, if some rows make it fail, to the stretches between them.
-/// Those rows go to `rejects`; without that, the first is an error that names it.
-pub(crate) fn around_bad_rows<T>(
-    batch: &Batch,
-    work: &dyn Fn(&Batch) -> Result<T>,
-    mut rejects: Option<&mut Vec<Reject>>,
-) -> Result<Vec<T>> {
-    let (mut results, mut stack) = (Vec::new(), vec![batch.clone()]);
-    while let Some(part) = stack.pop() {
-        match work(&part) {
-            Ok(result) => results.push(result),
-            Err(error) if error.kind() != ErrorKind::Data => return Err(error),
-            Err(_) if part.len() > 1 => {
-                let half = part.len() / 2;
-                stack.extend([part.slice(half, part.len() - half), part.slice(0, half)]);
-            }
-            Err(error) => {
-                let reject = part.reject(0, RejectKind::Uncomputable, error.to_string())?;
-                rejects.as_mut().ok_or_else(|| Error::data(&reject))?.push(reject);
-            }
-        }
-    }
-    Ok(results)
 }
 
 pub(crate) fn unnest(spec: &Unnest, schema: &SchemaRef, batch: &Batch, out: Out<'_>) -> Result<()> {

@@ -12,8 +12,8 @@ use super::keyed_task::KeyedTask;
 use super::layout::{Layout, TaskId};
 use super::tally::Tally;
 use crate::graph::{Graph, LookUp, NodeId, Operator};
-use crate::operators::stateless::{around_bad_rows, calculate, unnest};
-use crate::operators::{self, Found, Matcher, Payload};
+use crate::operators::stateless::{calculate, unnest};
+use crate::operators::{self, Found, Matcher, Payload, around_bad_rows};
 
 /// An effect of a tail. All the work is done; what is left is quick, and must be done in order.
 pub(super) enum Delivery<'a> {

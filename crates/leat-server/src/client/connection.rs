@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use leat_core::text::printable;
-use leat_core::{Error, ErrorKind, Result};
+use leat_core::{Error, ErrorKind, Result, root_cause};
 use leat_http::Token;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{Method, StatusCode};
@@ -100,8 +100,7 @@ impl Connection {
     }
 
     fn fault(&self, error: &reqwest::Error) -> Error {
-        let cause = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).last();
         let server = without_password(self.server.as_str());
-        Error::unavailable(format!("no answer from a leat server at {server}: {}", cause.unwrap_or(error)))
+        Error::unavailable(format!("no answer from a leat server at {server}: {}", root_cause(error)))
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use leat_core::text::{printable, printable_lines};
-use leat_core::{Error, ErrorKind, Result};
+use leat_core::{Error, Result, output_failure};
 use unicode_width::UnicodeWidthStr;
 
 use crate::job::Job;
@@ -14,10 +14,7 @@ use crate::time::Time;
 pub fn print(text: &str) -> Result<()> {
     let mut out = std::io::stdout().lock();
     let text = if out.is_terminal() { &printable_lines(text) } else { text };
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
-        std::io::ErrorKind::BrokenPipe => Error::new(ErrorKind::OutputClosed, error),
-        _ => error.into(),
-    })
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(output_failure)
 }
 
 pub fn note(text: &str) {

@@ -2,15 +2,16 @@
 
 use std::fs::{self, DirEntry};
 
+use leat_core::time::whole_millis;
 use leat_core::{Context, Result};
 
 use super::each;
 use crate::job::is_id;
 use crate::server::Server;
-use crate::time::{Time, millis};
+use crate::time::Time;
 
 pub fn sweep(server: &Server) -> Result<()> {
-    let cutoff = Time(Time::now().0 - millis(server.settings.keep));
+    let cutoff = Time(Time::now().0 - whole_millis(server.settings.keep));
     while server.store.remove_finished(cutoff)? {}
     let staging = server.folder.staging();
     each(fs::read_dir(&staging).context(|| staging.display())?, |entry| {

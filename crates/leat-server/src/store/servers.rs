@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use leat_core::Result;
+use leat_core::time::whole_millis;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
 use super::database::json;
-use crate::time::{Time, millis};
+use crate::time::Time;
 
 /// A server, as the others see it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,14 +30,14 @@ impl Store {
              WHERE {replace} OR leat_server_leases.session = $2",
             self.database.dialect().now
         );
-        self.database.change(&sql, &[peer.id.as_str().into(), session.into(), millis(length).into(), json(peer)?])
+        self.database.change(&sql, &[peer.id.as_str().into(), session.into(), whole_millis(length).into(), json(peer)?])
     }
 
     /// Returns whether the session still exists. A lease that has lapsed is good until somebody revokes it.
     pub fn renew_lease(&self, session: &str, length: Duration) -> Result<bool> {
         let now = self.database.dialect().now;
         let sql = format!("UPDATE leat_server_leases SET expires_at = {now} + $2 WHERE session = $1");
-        self.database.change(&sql, &[session.into(), millis(length).into()])
+        self.database.change(&sql, &[session.into(), whole_millis(length).into()])
     }
 
     pub fn release_lease(&self, session: &str) -> Result<()> {

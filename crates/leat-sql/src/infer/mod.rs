@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion_common::{DataFusionError, Result};
+use leat_core::types::UTC;
 use sqlparser::ast::{BinaryOperator, Expr, Ident, Spanned, Value, ValueWithSpan};
 use sqlparser::tokenizer::{Location, Span};
 
@@ -153,7 +154,7 @@ impl Binder<'_> {
             primary_key: vec![],
             options: options.values.clone(),
         };
-        let zone = self.scalars().config().execution.time_zone.as_ref().map_or("+00:00".into(), ToString::to_string);
+        let zone = self.scalars().config().execution.time_zone.as_ref().map_or(UTC.into(), ToString::to_string);
         let inferred = bare.infer(zone.into(), &self.inference.spellings).map_err(|error| options.fault(error))?;
 
         let added = inferred.options.iter().filter(|(key, _)| !options.values.contains_key(*key));

@@ -1,11 +1,11 @@
 //! Writes an inferred table as a script would declare it.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::Field;
 use sqlparser::ast::Ident;
 use sqlparser::keywords::ALL_KEYWORDS;
 
 use super::{file_alias, file_path};
-use crate::scalar::{map_parts, type_name};
+use crate::scalar::type_name_with;
 use crate::script::TableDefinition;
 
 /// The statement that declares the same table.
@@ -32,21 +32,7 @@ pub fn statement(definition: &TableDefinition, fields: &[Field]) -> String {
 }
 
 fn declaration(field: &Field) -> String {
-    format!("{} {}", identifier(field.name()), declared_type(field.data_type()))
-}
-
-/// As [`type_name`], with quotes around the names of fields that need them.
-fn declared_type(data_type: &DataType) -> String {
-    match data_type {
-        DataType::List(item) => format!("ARRAY<{}>", declared_type(item.data_type())),
-        DataType::Struct(fields) => {
-            format!("ROW<{}>", fields.iter().map(|field| declaration(field)).collect::<Vec<_>>().join(", "))
-        }
-        other => match map_parts(other) {
-            Some((key, value)) => format!("MAP<{}, {}>", declared_type(key), declared_type(value)),
-            None => type_name(other),
-        },
-    }
+    format!("{} {}", identifier(field.name()), type_name_with(field.data_type(), identifier))
 }
 
 pub fn identifier(name: &str) -> String {

@@ -29,19 +29,15 @@ pub(crate) fn plan(script: &str, options: &PlanOptions) -> Result<Plan> {
         let mut graph = lower(algebra, &outputs, settings.state_ttl.filter(|_| !algebra.batch))?;
         graph.parallelism = settings.parallelism;
         let mut written_tables: Vec<_> = job.targets.iter().map(|target| target.table.name().to_owned()).collect();
-        let mut path_mask = PathMask::default();
+        let mut path_mask = path_mask(job);
         if let Some(name) = &settings.dead_letter_table {
             let (table, dead_letters) = job.dead_letters(name).at(name.span)?;
             graph.send_rejects_to(dead_letters);
-            path_mask.extend(table.options.path_mask.pairs());
+            path_mask.merge(&table.options.path_mask);
             written_tables.push(name.value.clone());
         }
         let (inferred_tables, remarks) =
             (job.binder.inference.statements.clone(), job.binder.inference.remarks.clone());
-        let read = job.binder.tables_read().map(|(table, _)| table).chain(job.binder.side_inputs());
-        for table in read.chain(job.targets.iter().map(|target| &*target.table)) {
-            path_mask.extend(table.options.path_mask.pairs());
-        }
         Ok(Plan {
             path_mask,
             graph,
@@ -80,8 +76,23 @@ pub(crate) fn plan_query(script: &str, options: &PlanOptions, embedding: &Embedd
         let time = column
             .filter(|_| algebra.batch || watermark.is_some())
             .map(|column| (column, watermark.map(|time| time.lead)));
-        Ok(crate::Query { graph: lower(algebra, &outputs, None)?, time, is_batch: algebra.batch })
+        Ok(crate::Query {
+            graph: lower(algebra, &outputs, None)?,
+            time,
+            is_batch: algebra.batch,
+            path_mask: path_mask(job),
+        })
     })
+}
+
+/// The mask for the paths of all the tables that a job's queries read or write.
+fn path_mask(job: &Job) -> PathMask {
+    let mut mask = PathMask::default();
+    let read = job.binder.tables_read().map(|(table, _)| table).chain(job.binder.side_inputs());
+    for table in read.chain(job.targets.iter().map(|target| &*target.table)) {
+        mask.merge(&table.options.path_mask);
+    }
+    mask
 }
 
 /// Runs through the statements in the mode that their sources allow, and hands on what they write.

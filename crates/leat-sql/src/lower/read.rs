@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::Result;
+use leat_core::types::UTC;
 use leat_engine::graph::{Operator, Read, SourceTime, Stream, TimeColumn};
 
 use super::calculate::list;
@@ -33,7 +34,7 @@ impl Lowering<'_> {
         let mut types: Vec<_> = read.iter().map(|&index| rel.columns[index].data_type().clone()).collect();
         if stamps_rows {
             read.push(stamp);
-            types.push(DataType::Timestamp(TimeUnit::Millisecond, Some(Arc::from("+00:00"))));
+            types.push(DataType::Timestamp(TimeUnit::Millisecond, Some(Arc::from(UTC))));
         }
         let mut names: Vec<_> = read.iter().map(|&index| rel.columns[index].label()).collect();
         let mut output = schema(&names, types.iter().cloned());

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{Datelike, Months, NaiveDate};
 use leat_core::text::{TimestampText, quoted};
+use leat_core::types::{UTC, fraction_digits};
 use leat_core::{Error, Result};
 
-use super::types::{type_name, unit_digits};
+use super::types::type_name;
 
 pub(super) const DAY_SECONDS: i64 = 86_400;
 pub(super) const SECOND_NANOS: i64 = 1_000_000_000;
@@ -35,9 +36,9 @@ impl Clock {
             DataType::Time64(unit) => (*unit, None),
             other => return Err(Error::invalid(format!("expected a timestamp, not {}", type_name(other)))),
         };
-        let is_zoned = zone.as_deref().is_some_and(|zone| zone != "+00:00");
+        let is_zoned = zone.as_deref().is_some_and(|zone| zone != UTC);
         let text = TimestampText::new(&DataType::Timestamp(unit, zone))?;
-        Ok(Self { unit, per_second: 10i64.pow(unit_digits(unit)), text, is_zoned })
+        Ok(Self { unit, per_second: 10i64.pow(fraction_digits(unit) as u32), text, is_zoned })
     }
 
     /// Milliseconds, in a zone such as `Europe/Paris` or `GMT+02:00`.
@@ -102,7 +103,7 @@ fn out_of_range(unit: TimeUnit) -> Error {
 pub(super) fn arrow_zone(name: &str) -> String {
     let offset = ["GMT", "UTC"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
     match offset.split_at_checked(1) {
-        _ if ["GMT", "UTC", "Z"].contains(&name) => "+00:00".to_owned(),
+        _ if ["GMT", "UTC", "Z"].contains(&name) => UTC.to_owned(),
         Some((sign @ ("+" | "-"), rest)) if rest.split(':').next().is_some_and(|hours| hours.len() <= 2) => {
             let (hours, minutes) = rest.split_once(':').unwrap_or((rest, "00"));
             format!("{sign}{hours:0>2}:{minutes}")

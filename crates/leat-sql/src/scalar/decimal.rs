@@ -75,13 +75,6 @@ pub(super) fn widen(units: i128, places: i32) -> Option<i256> {
     i256::from_i128(10).checked_pow(places as u32)?.checked_mul(i256::from_i128(units))
 }
 
-/// As [`divide`], rounding half up. `None` if the quotient is too large.
-pub(super) fn divide_wide(dividend: i256, divisor: i256) -> Option<i128> {
-    let (quotient, remainder) = (dividend / divisor, (dividend % divisor).wrapping_abs());
-    let rounds_away = remainder >= divisor.wrapping_abs() - remainder;
-    (if rounds_away { quotient + dividend.signum() * divisor.signum() } else { quotient }).to_i128()
-}
-
 #[inline]
 pub(super) fn has_precision(units: i128, precision: i32) -> bool {
     power_of_ten(precision).is_some_and(|limit| units.unsigned_abs() < limit.unsigned_abs())

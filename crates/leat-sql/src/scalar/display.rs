@@ -4,6 +4,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion_common::ScalarValue;
 use datafusion_expr::{Expr, Operator};
+use leat_core::types::UTC;
 
 use super::cast::{self, CAST, TRY_CAST};
 use super::clock::{DAY_NANOS, Period};
@@ -111,7 +112,7 @@ fn function(name: &str, arguments: &[Expr]) -> String {
 
 fn literal(value: &ScalarValue) -> String {
     let text = |array: ArrayRef| {
-        let text = cast::convert(Node::literal(array), &DataType::Utf8View, &"+00:00".into()).ok()?.evaluate(&[], 1);
+        let text = cast::convert(Node::literal(array), &DataType::Utf8View, &UTC.into()).ok()?.evaluate(&[], 1);
         Some(text.ok()?.as_string_view().value(0).to_owned())
     };
     let text = || value.to_array().ok().and_then(text).unwrap_or_else(|| value.to_string());

@@ -1,9 +1,10 @@
 //! The conversions that happen with no `CAST`.
 
 use arrow::datatypes::{DataType, Field};
+use leat_core::types::map_type;
 use leat_core::{Error, Result};
 
-use super::types::{MAX_PRECISION, decimal_type, exact_digits, is_binary, map_parts, map_type, type_name};
+use super::types::{MAX_PRECISION, decimal_type, exact_digits, is_binary, map_parts, type_name};
 
 /// The type in which values of all of `types` can stand side by side, as in `CASE` or `UNION`.
 pub(super) fn common_type<'a>(place: &str, types: impl IntoIterator<Item = &'a DataType>) -> Result<DataType> {

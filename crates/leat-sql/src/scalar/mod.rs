@@ -52,7 +52,7 @@ pub(crate) use nested::field_of;
 pub(crate) use parts::Parts;
 pub(crate) use tokens::rewrite_tokens;
 use types::Types;
-pub(crate) use types::{map_parts, type_name};
+pub(crate) use types::{type_name, type_name_with};
 
 /// Plans and compiles the scalar expressions of one script.
 pub(crate) struct Scalars {

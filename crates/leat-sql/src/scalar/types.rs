@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use datafusion_common::{Result, plan_datafusion_err, plan_err};
 use datafusion_expr::planner::TypePlanner;
+use leat_core::types::{bare_type_name, fraction_digits, map_type, time_unit};
 use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, StructField, TimezoneInfo};
 
 pub(super) const MAX_PRECISION: u8 = 38;
@@ -20,7 +21,7 @@ pub(super) struct Types {
 impl Types {
     pub fn data_type(&self, sql: &Sql) -> Result<DataType> {
         if let Some((precision, is_instant)) = timestamp_precision(sql)? {
-            return Ok(DataType::Timestamp(time_unit(precision), is_instant.then(|| self.zone.clone())));
+            return Ok(DataType::Timestamp(time_unit(precision as usize), is_instant.then(|| self.zone.clone())));
         }
         Ok(match sql {
             Sql::Boolean => DataType::Boolean,
@@ -80,25 +81,6 @@ pub(super) fn timestamp_precision(sql: &Sql) -> Result<Option<(u64, bool)>> {
     Ok(Some((precision.ok_or_else(|| plan_datafusion_err!("the precision of {sql} must be 0 to 9"))?, is_instant)))
 }
 
-/// The coarsest unit that holds `precision` digits after the second.
-pub(super) fn time_unit(precision: u64) -> TimeUnit {
-    match precision {
-        0..=3 => TimeUnit::Millisecond,
-        4..=6 => TimeUnit::Microsecond,
-        _ => TimeUnit::Nanosecond,
-    }
-}
-
-/// The digits after the second that `unit` holds.
-pub(super) fn unit_digits(unit: TimeUnit) -> u32 {
-    match unit {
-        TimeUnit::Second => 0,
-        TimeUnit::Millisecond => 3,
-        TimeUnit::Microsecond => 6,
-        TimeUnit::Nanosecond => 9,
-    }
-}
-
 fn decimal(digits: &ExactNumberInfo) -> Result<DataType> {
     let (precision, scale) = match *digits {
         ExactNumberInfo::None => (10, 0),
@@ -111,17 +93,8 @@ fn decimal(digits: &ExactNumberInfo) -> Result<DataType> {
     Ok(DataType::Decimal128(precision as u8, scale as i8))
 }
 
-/// A map, with the field names of Arrow's builders.
-pub(super) fn map_type(key: DataType, value: DataType) -> DataType {
-    let entry = vec![
-        Field::new(Field::MAP_KEY_FIELD_DEFAULT_NAME, key, false),
-        Field::new(Field::MAP_VALUE_FIELD_DEFAULT_NAME, value, true),
-    ];
-    DataType::Map(Arc::new(Field::new_struct(Field::MAP_ENTRIES_FIELD_DEFAULT_NAME, entry, false)), false)
-}
-
 /// The types of a map's keys and values.
-pub(crate) fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
+pub(super) fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> {
     let DataType::Map(entries, _) = data_type else { return None };
     let DataType::Struct(entry) = entries.data_type() else { return None };
     Some((entry.first()?.data_type(), entry.get(1)?.data_type()))
@@ -129,33 +102,30 @@ pub(crate) fn map_parts(data_type: &DataType) -> Option<(&DataType, &DataType)> 
 
 /// A type in SQL's words.
 pub(crate) fn type_name(data_type: &DataType) -> String {
+    type_name_with(data_type, str::to_owned)
+}
+
+/// As [`type_name`], with the names of fields as `spell` writes them.
+pub(crate) fn type_name_with(data_type: &DataType, spell: fn(&str) -> String) -> String {
+    let inner = |data_type: &DataType| type_name_with(data_type, spell);
     if let Some((key, value)) = map_parts(data_type) {
-        return format!("MAP<{}, {}>", type_name(key), type_name(value));
+        return format!("MAP<{}, {}>", inner(key), inner(value));
     }
     match data_type {
-        DataType::Null => "NULL".into(),
-        DataType::Boolean => "BOOLEAN".into(),
-        DataType::Int8 => "TINYINT".into(),
-        DataType::Int16 => "SMALLINT".into(),
-        DataType::Int32 => "INT".into(),
-        DataType::Int64 | DataType::UInt64 => "BIGINT".into(),
-        DataType::Float32 => "FLOAT".into(),
-        DataType::Float64 => "DOUBLE".into(),
+        DataType::UInt64 => inner(&DataType::Int64),
+        DataType::Utf8 => inner(&DataType::Utf8View),
+        DataType::Binary => inner(&DataType::BinaryView),
         DataType::Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
-        DataType::Utf8 | DataType::Utf8View => "STRING".into(),
-        DataType::Binary | DataType::BinaryView => "BYTES".into(),
-        DataType::Date32 => "DATE".into(),
-        DataType::Time64(_) => "TIME".into(),
-        DataType::Timestamp(unit, None) => format!("TIMESTAMP({})", unit_digits(*unit)),
-        DataType::Timestamp(unit, Some(_)) => format!("TIMESTAMP_LTZ({})", unit_digits(*unit)),
+        DataType::Timestamp(unit, None) => format!("TIMESTAMP({})", fraction_digits(*unit)),
+        DataType::Timestamp(unit, Some(_)) => format!("TIMESTAMP_LTZ({})", fraction_digits(*unit)),
         DataType::Interval(_) => "INTERVAL".into(),
-        DataType::List(element) => format!("ARRAY<{}>", type_name(element.data_type())),
+        DataType::List(element) => format!("ARRAY<{}>", inner(element.data_type())),
         DataType::Struct(fields) => {
             let fields: Vec<_> =
-                fields.iter().map(|field| format!("{} {}", field.name(), type_name(field.data_type()))).collect();
+                fields.iter().map(|field| format!("{} {}", spell(field.name()), inner(field.data_type()))).collect();
             format!("ROW<{}>", fields.join(", "))
         }
-        other => other.to_string(),
+        other => bare_type_name(other),
     }
 }
 

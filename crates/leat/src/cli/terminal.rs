@@ -2,15 +2,16 @@
 
 use std::io::{self, Write};
 
+use leat_core::{Context, output_failure};
+
+use crate::Result;
 use crate::text::printable_lines;
-use crate::{Error, ErrorKind, Result};
 
 /// Writes a line to standard output.
 pub fn print(text: &str) -> Result<()> {
-    writeln!(io::stdout(), "{}", printable_lines(text)).map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Error::new(ErrorKind::OutputClosed, error),
-        _ => Error::io(format!("cannot write to standard output: {error}")),
-    })
+    writeln!(io::stdout(), "{}", printable_lines(text))
+        .map_err(output_failure)
+        .context(|| "cannot write to standard output")
 }
 
 /// Writes a line to standard error. If that is closed, there is nobody to tell.

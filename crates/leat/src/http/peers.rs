@@ -11,6 +11,7 @@ use futures::future::{Either, select, try_join_all};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use leat_core::root_cause;
 use leat_engine::{Answer, Elsewhere, Pairs};
 use leat_http::Token;
 use serde::{Deserialize, Serialize};
@@ -140,8 +141,4 @@ async fn has_left(control: &Control, worker: &str) {
             return;
         }
     }
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use leat_core::arrow::array::{ArrayRef, RecordBatch, TimestampMillisecondArray};
 use leat_core::arrow::datatypes::Field;
+use leat_core::time::whole_millis;
 use leat_core::{Batch, Expr, Expression};
 use leat_engine::graph::{Operator, SourceTime};
 
 use super::chain::{self, Chain, EventTime, Pass, Step};
 use super::{Place, Stream};
-use crate::timestamp::{EVENT_TIMES, millis};
+use crate::timestamp::EVENT_TIMES;
 use crate::{Error, Result, Timestamp, faults};
 
 /// The name of the column that is added to the source's.
@@ -41,8 +42,8 @@ impl<T: 'static> Stream<T> {
             let mut columns: Vec<Expr> = (0..column).map(|index| Arc::new(Copied(index)) as Expr).collect();
             columns.push(Arc::new(Times { step, chain: self.chain.clone(), time }));
             read.computed = Some((columns, node.output.schema.clone()));
-            read.time = lead.map(|_| SourceTime::Event { column, delay: millis(delay), idle_timeout });
-            node.detail += &format!("; event time, {} ms behind", millis(delay));
+            read.time = lead.map(|_| SourceTime::Event { column, delay: whole_millis(delay), idle_timeout });
+            node.detail += &format!("; event time, {} ms behind", whole_millis(delay));
         } else {
             draft.refuse(format!("{step} must come straight after read"));
         }

@@ -106,6 +106,7 @@ fn splice<T: Record>(draft: &mut Draft, name: &str, script: &str, takes_updates:
     let (streams, functions) = (draft.sql.views.iter().map(view).collect(), draft.sql.functions.clone());
     let embedding = Embedding { streams, functions, is_streaming: draft.is_streaming, time_column: ROWTIME };
     let query = leat_sql::plan_query(script, name, &embedding)?;
+    draft.path_mask.merge(&query.path_mask);
     let mut ids = Vec::new();
     for (id, Node { name: own, detail, operator, inputs, output }) in query.graph.nodes().iter().cloned().enumerate() {
         let inputs: Vec<_> = inputs.into_iter().map(|input| ids[input]).collect();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use leat_core::time::whole_millis;
 use leat_core::{Context, time};
 use leat_engine::graph::{Fold, Grid, Grouping, Operator};
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,6 @@ use super::folding::{Folding, Slices};
 use super::{KeyedStream, Place, Stream};
 use crate::flow::Draft;
 use crate::shape::Stored;
-use crate::timestamp::millis;
 use crate::{Key, Record, Timestamp, encoding, faults};
 
 /// A thousand years.
@@ -63,7 +63,7 @@ impl<K: Key, T: 'static> KeyedStream<K, T> {
 
 /// A length of time in milliseconds, which must be at least `least`.
 pub(super) fn span(draft: &mut Draft, step: &str, length: Duration, least: i64) -> i64 {
-    let span = millis(length).clamp(least, MAX_SPAN);
+    let span = whole_millis(length).clamp(least, MAX_SPAN);
     if length != Duration::from_millis(span.unsigned_abs()) {
         draft.refuse(format!("{step} needs whole milliseconds, from {least} ms to a thousand years, not {length:?}"));
     }

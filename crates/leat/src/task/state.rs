@@ -4,12 +4,12 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::time::Duration;
 
+use leat_core::time::whole_millis;
 use leat_engine::{KeyedStore, Pairs, StateId};
 
 use super::context::Access;
 use super::{Context, Task};
 use crate::encoding::{self, key_bytes, read, read_key};
-use crate::timestamp::millis;
 use crate::{Bytes, Flow, Key, Record, Result};
 
 /// A [`ValueState`], a [`MapState`] or a [`ListState`].
@@ -105,7 +105,7 @@ macro_rules! state {
             /// or up to a sixteenth longer.
             #[must_use]
             pub const fn ttl(mut self, time_to_live: Duration) -> Self {
-                self.0.id.time_to_live = Some(millis(time_to_live));
+                self.0.id.time_to_live = Some(whole_millis(time_to_live));
                 self
             }
 

@@ -1,11 +1,11 @@
 //! The schema that Flink gives a table, so that either can read the other's messages.
 
 use leat_core::arrow::datatypes::{DataType, FieldRef, Fields, TimeUnit};
+use leat_core::types::bare_type_name;
 use leat_core::{Context, Error, Result};
 use serde_json::Value;
 
 use super::schema::{Field, Scalar, Type};
-use crate::format::scalars::type_name;
 
 const RECORD_NAME: &str = "org.apache.flink.avro.generated.record";
 
@@ -80,7 +80,7 @@ fn kind(name: &str, field: &FieldRef, timestamps: Timestamps) -> Result<Type> {
             }
             _ => return Err(Error::invalid("the keys of a map in Avro are strings")),
         },
-        other => return Err(Error::invalid(format!("Avro has no type for {}", type_name(other)))),
+        other => return Err(Error::invalid(format!("Avro has no type for {}", bare_type_name(other)))),
     };
     Ok(if field.is_nullable() { Type::Union(vec![plain("null"), kind]) } else { kind })
 }

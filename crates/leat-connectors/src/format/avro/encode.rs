@@ -14,12 +14,11 @@ use leat_core::arrow::buffer::NullBuffer;
 use leat_core::arrow::compute::cast;
 use leat_core::arrow::datatypes::{DataType, Field, Fields, Schema, Time64MicrosecondType, TimeUnit};
 use leat_core::text::quoted;
-use leat_core::types::map_type;
+use leat_core::types::{bare_type_name, map_type};
 use leat_core::{Batch, Context, Error, Result};
 
 use super::schema::{self, Scalar, Type};
 use crate::format::conform::convert;
-use crate::format::scalars::type_name;
 use crate::format::{changes, find_field};
 
 pub struct DatumEncoder {
@@ -105,7 +104,9 @@ fn shape(array: &ArrayRef, kind: &Type, parent: Option<&NullBuffer>) -> Result<A
             Arc::new(MapArray::try_new(entry, map.offsets().clone(), entries, nulls, false)?)
         }
         (Type::Union(_), _) => return Err(Error::invalid("the only union that can be written is one with null")),
-        (_, other) => return Err(Error::invalid(format!("the Avro schema has no place for {}", type_name(other)))),
+        (_, other) => {
+            return Err(Error::invalid(format!("the Avro schema has no place for {}", bare_type_name(other))));
+        }
     })
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use leat_core::arrow::datatypes::{DataType, TimeUnit};
 use leat_core::text::{TimestampText, parse_time, quoted};
+use leat_core::types::time_unit;
 
 use crate::format::notation::{Clock, DateOrder, Digits, Notation, in_iso_order, is_code, with_decimal_point};
 
@@ -173,11 +174,7 @@ impl Tally {
             return number_type(Digits { has_exponent: digits.has_exponent || self.non_finite > 0, ..digits });
         }
         if is_all(self.dates[notation.date_order.map_or(0, |order| 1 + order as usize)]) {
-            let unit = match self.second_digits {
-                0..=3 => TimeUnit::Millisecond,
-                4..=6 => TimeUnit::Microsecond,
-                _ => TimeUnit::Nanosecond,
-            };
+            let unit = time_unit(self.second_digits);
             // An offset on any value makes instants of all.
             let zone = (self.zones > 0).then(|| zone.clone());
             return Some(if self.clocks == 0 { DataType::Date32 } else { DataType::Timestamp(unit, zone) });

@@ -7,13 +7,13 @@ use std::borrow::Cow;
 
 use leat_core::arrow::datatypes::{DataType, TimeUnit};
 use leat_core::text::{TimestampText, parse_decimal, refuse};
+use leat_core::types::bare_type_name;
 use leat_core::types::fraction_digits;
 use leat_core::{Error, Result};
 
 pub use dates::{Clock, DateOrder, in_iso_order};
 pub use numbers::{Digits, is_code, with_decimal_point};
 
-use super::scalars::type_name;
 use crate::options::{Checked, Options};
 
 /// For each unit, the digits of a second that it counts.
@@ -61,7 +61,7 @@ impl Notation {
         }
         let plain = if data_type.is_numeric() { self.number(text)? } else { self.time(text, data_type)? };
         match self.is_strict.then(|| loss(&plain, data_type)).flatten() {
-            Some(part) => Err(refuse(text, format_args!("has {part}, which {} would lose", type_name(data_type)))),
+            Some(part) => Err(refuse(text, format_args!("has {part}, which {} would lose", bare_type_name(data_type)))),
             None => Ok(plain),
         }
     }

@@ -9,6 +9,7 @@ mod options;
 mod plan;
 mod position;
 mod reader;
+mod shape;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -23,7 +24,6 @@ use super::client::{Client, Contact, Partition};
 use super::{Kafka, Topics};
 use crate::stored::Stored;
 use crate::{Column, Table};
-use chunk::Shape;
 use group::Group;
 use listing::{Extent, Listing};
 use monitor::Monitor;
@@ -31,6 +31,7 @@ use options::Point;
 use plan::{Mark, Plan, Planner};
 use position::Position;
 use reader::{Reader, Shared};
+use shape::Shape;
 
 /// How often quiet partitions are confirmed to be so. Records that arrive wake their reader at once.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

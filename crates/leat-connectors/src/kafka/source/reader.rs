@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use leat_core::{BATCH_ROWS, Error, ErrorKind, Next, Result, SplitReader, Supervisor};
 
-use super::chunk::{Gathered, Shape};
+use super::chunk::Gathered;
 use super::group::Group;
 use super::listing::Extent;
 use super::monitor::Monitor;
 use super::options::ON_GAP;
 use super::position::{Gap, Position};
+use super::shape::Shape;
 use crate::kafka::client::{Client, Event, Feed, Partition};
 use crate::stored::Stored;
 

@@ -9,8 +9,8 @@ use leat_core::{Batch, Expr, Result};
 use leat_state::codec::Rows;
 
 use crate::graph::{Join, JoinKind, Stream};
-use crate::operators::stateless::{around_bad_rows, test};
-use crate::operators::{Columns, Out};
+use crate::operators::stateless::test;
+use crate::operators::{Columns, Out, around_bad_rows};
 
 /// A side, and a place among its kept columns.
 type Pick = (usize, usize);

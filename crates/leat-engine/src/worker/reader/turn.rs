@@ -6,11 +6,13 @@ use arrow::array::{Array, TimestampMillisecondArray};
 use arrow::compute::is_not_null;
 use arrow::datatypes::{DataType, Field, Schema};
 use leat_core::time::{self, END};
+use leat_core::types::UTC;
 use leat_core::{Batch, Chunk, Decoded, Error, Reject, RejectKind, Result};
 
 use super::{Claim, Reader};
 use crate::graph::{NodeId, SourceTime};
-use crate::operators::stateless::{around_bad_rows, project};
+use crate::operators::around_bad_rows;
+use crate::operators::stateless::project;
 use crate::worker::tail::{Deliver, Delivery, Tail};
 
 const HOUR: i64 = 3_600_000;
@@ -168,7 +170,7 @@ impl<'r, 'a> Turn<'r, 'a> {
 }
 
 fn stamped(batch: &Batch, stamp: i64) -> Result<Batch> {
-    let stamps = TimestampMillisecondArray::from_value(stamp, batch.len()).with_timezone("+00:00");
+    let stamps = TimestampMillisecondArray::from_value(stamp, batch.len()).with_timezone(UTC);
     let mut fields = batch.rows.schema_ref().fields().to_vec();
     fields.push(Arc::new(Field::new("proctime", stamps.data_type().clone(), true)));
     batch.with_columns(Arc::new(Schema::new(fields)), [batch.rows.columns(), &[Arc::new(stamps)]].concat())

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion_expr::{ScalarUDF, Volatility};
-use leat_core::text::quoted;
+use leat_core::text::{boolean_word, quoted};
 use leat_core::{Error, Result};
 
 pub(super) use render::{json_text, write_json_string};
@@ -101,11 +101,5 @@ fn unreadable(text: &str, to: &DataType) -> Error {
 }
 
 fn parse_boolean(text: &str) -> Result<bool> {
-    let is_among = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    let is_true = is_among(["true", "t", "yes", "y", "1"]);
-    if is_true || is_among(["false", "f", "no", "n", "0"]) {
-        Ok(is_true)
-    } else {
-        Err(unreadable(text, &DataType::Boolean))
-    }
+    boolean_word(text).ok_or_else(|| unreadable(text, &DataType::Boolean))
 }

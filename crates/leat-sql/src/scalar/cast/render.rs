@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder}
 use arrow::datatypes::DataType;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use leat_core::types::{UTC, fraction_digits};
 use leat_core::{Error, Result, text};
 
 use super::{Converter, impossible};
@@ -14,7 +15,7 @@ use crate::scalar::clock::Clock;
 use crate::scalar::function::{Bound, Call, SessionZone};
 use crate::scalar::nested::{Lists, field_of};
 use crate::scalar::parameter::{As, Int};
-use crate::scalar::types::{is_binary, unit_digits};
+use crate::scalar::types::is_binary;
 
 pub(super) fn bind(call: &Call<'_>, from: &DataType) -> Result<Bound> {
     match *from {
@@ -29,7 +30,7 @@ pub(super) fn bind(call: &Call<'_>, from: &DataType) -> Result<Bound> {
         DataType::Date32 => call.write(As::<i32>::of(from), |days, out| text::write_date(out, days)),
         DataType::Time64(_) => call.write(As::<i64>::of(from), |micros, out| text::write_time(out, micros, None)),
         DataType::Timestamp(unit, _) => {
-            let (clock, digits) = (Clock::of(from)?, Some(unit_digits(unit) as usize));
+            let (clock, digits) = (Clock::of(from)?, Some(fraction_digits(unit)));
             call.write(As::<i64>::of(from), move |ticks, out| clock.text.write(out, ticks, digits))
         }
         DataType::List(_) | DataType::Struct(_) | DataType::Map(..) => Ok(Style::Plain.bind(from, call.zone)),
@@ -143,7 +144,7 @@ fn json_leaves(column: &ArrayRef, zone: &SessionZone) -> Result<StringViewArray>
         return each_row(column, |row, out| write_json_string(out, &encoded(row)));
     }
     let in_utc = match from {
-        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some("+00:00".into())),
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(UTC.into())),
         other => other.clone(),
     };
     let texts = Style::Plain.render(&Converter::new(from, &in_utc, zone)?.apply(column)?, zone)?;

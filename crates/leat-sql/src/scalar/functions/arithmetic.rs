@@ -1,12 +1,12 @@
 //! `+`, `-`, `*`, `/` and `%`. Overflow and division by zero are errors.
 
 use arrow::datatypes::{DataType, i256};
+use leat_core::decimal::divide_wide;
 use leat_core::{Error, Result};
 
 use super::{Table, time};
 use crate::scalar::decimal::{
-    Rounding, decimal_text, divide, divide_wide, double_text, has_precision, multiply, overflow, power_of_ten, rescale,
-    widen,
+    Rounding, decimal_text, divide, double_text, has_precision, multiply, overflow, power_of_ten, rescale, widen,
 };
 use crate::scalar::function::{Bound, Call};
 use crate::scalar::implicit::common_type;

@@ -10,6 +10,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::{SortOptions, interleave, take};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use leat_core::text::quoted;
+use leat_core::types::map_type;
 use leat_core::{Error, Result};
 
 use super::Table;
@@ -18,7 +19,7 @@ use crate::scalar::evaluate::Value;
 use crate::scalar::function::{Bound, Call};
 use crate::scalar::implicit::{common_type, comparison_type};
 use crate::scalar::nested::{Lists, field_of};
-use crate::scalar::types::{map_parts, map_type, type_name};
+use crate::scalar::types::{map_parts, type_name};
 
 pub(super) const FUNCTIONS: Table = &[
     ("row", row),

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano as Interval, TimeUnit};
 use chrono::{Datelike, NaiveDate};
 use datafusion_common::ScalarValue;
 use leat_core::text::quoted;
+use leat_core::types::fraction_digits;
 use leat_core::{Error, Result};
 
 use super::Table;
@@ -13,7 +14,6 @@ use crate::scalar::function::{Bound, Call};
 use crate::scalar::implicit::common_type;
 use crate::scalar::parameter::{As, Int, Optional, Text};
 use crate::scalar::rowwise::{Native, Outcome, Shareable};
-use crate::scalar::types::unit_digits;
 
 pub(super) const FUNCTIONS: Table = &[
     ("$extract", |call| extract(call, call.literal_text(1)?)),
@@ -27,7 +27,7 @@ pub(super) const FUNCTIONS: Table = &[
     ("$keep_digits", |call| {
         let [given, _] = call.arguments("a time and a precision")?;
         let kept = call.literal_integer(1)?.unwrap_or(0) as u32;
-        let step = 10i64.pow(unit_digits(Clock::of(given)?.unit).saturating_sub(kept));
+        let step = 10i64.pow((fraction_digits(Clock::of(given)?.unit) as u32).saturating_sub(kept));
         call.map_as(given, (As::<i64>::of(given), Int), move |(ticks, _)| ticks.saturating_sub(ticks.rem_euclid(step)))
     }),
 ];

@@ -1,6 +1,7 @@
 //! Dates and times to and from text and Unix time. Text that does not fit its pattern gives NULL.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use leat_core::types::{fraction_digits, time_unit};
 use leat_core::{Error, Result};
 
 use super::Table;
@@ -9,7 +10,7 @@ use crate::scalar::clock::{Clock, DAY_SECONDS, TIMESTAMP};
 use crate::scalar::decimal::{Rounding, from_float, rescale};
 use crate::scalar::function::{Bound, Call, Parsed};
 use crate::scalar::parameter::{As, Double, Int, Optional, Text};
-use crate::scalar::types::{decimal_type, exact_digits, time_unit, unit_digits};
+use crate::scalar::types::{decimal_type, exact_digits};
 
 pub(super) const FUNCTIONS: Table = &[
     ("date_format", date_format),
@@ -173,9 +174,9 @@ fn from_epoch(call: &Call<'_>, given: &DataType) -> Result<Bound> {
     if !(0..=9).contains(&precision) {
         return Err(Error::invalid(format!("the precision of TO_TIMESTAMP_LTZ must be 0 to 9, not {precision}")));
     }
-    let unit = time_unit(precision as u64);
+    let unit = time_unit(precision as usize);
     let returns = DataType::Timestamp(unit, Some(call.zone.clone()));
-    let (clock, places) = (Clock::of(&returns)?, unit_digits(unit) as i32 - precision as i32);
+    let (clock, places) = (Clock::of(&returns)?, fraction_digits(unit) as i32 - precision as i32);
     let ticks = move |number: Option<(i128, i32)>| {
         let ticks = number.and_then(|(units, scale)| rescale(units, places - scale, Rounding::Floor));
         clock.checked(ticks.and_then(|ticks| ticks.try_into().ok()))

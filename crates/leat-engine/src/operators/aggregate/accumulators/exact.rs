@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Int64Type, i256};
 use leat_core::Result;
+use leat_core::decimal::divide_wide;
 use leat_state::codec::Rows;
 
 use super::super::cell::{Layout, Number};
@@ -71,8 +72,7 @@ impl Sum {
             _ => {
                 let scaled = i256::from_i128(total) * i256::from_i128(10_i128.pow(extra_digits.into()));
                 let divisor = if self.mean { i128::from(count) } else { 1 };
-                // Adding half the divisor away from zero rounds half up.
-                ((scaled + i256::from_i128(divisor / 2 * total.signum())) / i256::from_i128(divisor)).to_i128()
+                divide_wide(scaled, i256::from_i128(divisor))
             }
         };
         let value = value.filter(|&value| Decimal128Type::is_valid_decimal_precision(value, precision));
