@@ -125,7 +125,11 @@ impl Bench {
                 std::thread::sleep(Duration::from_millis(2));
             }
             let (took, local) = (started.elapsed(), self.path("local"));
-            let files = names(&local).iter().flat_map(|folder| names(&local.join(folder))).collect();
+            let files = names(&local)
+                .iter()
+                .flat_map(|folder| names(&local.join(folder)))
+                .filter(|name| name != "worker")
+                .collect();
             control.request(Request::Suspend);
             (took, files)
         });

@@ -35,7 +35,7 @@ struct Shared {
     /// The tasks to have copies of, and those of them that nobody runs until this worker does.
     wanted: BTreeSet<TaskId>,
     awaited: BTreeSet<TaskId>,
-    /// Whether some task that is meant for this worker has no copy yet, and may have files on its disk.
+    /// Whether files on its disk that no copy has may yet be wanted, by this start or the next.
     expects_more: bool,
     is_solo: bool,
     copies: BTreeMap<TaskId, Replica>,
@@ -92,17 +92,18 @@ impl<'a> Copies<'a> {
         }
         (shared.view, shared.wanted) = (view.clone(), member.wanted().collect());
         shared.awaited = shared.wanted.iter().copied().filter(|&task| member.is_awaited(task)).collect();
-        shared
-            .dropped
-            .extend(shared.copies.extract_if(.., |task, _| !shared.wanted.contains(task)).map(|(task, _)| task));
+        let unwanted: Vec<_> = shared.copies.extract_if(.., |task, _| !shared.wanted.contains(task)).collect();
+        // A worker that is leaving keeps its files, so that it can come back warm.
+        let is_leaving = member.log().is_leaving;
+        shared.dropped.extend(unwanted.into_iter().map(|(task, _)| task).filter(|_| !is_leaving));
         let is_meant_for_it = |task: TaskId| {
             view.roster.tasks[task]
                 .placement
                 .as_ref()
                 .is_some_and(|placement| placement.intended == member.log().worker.id)
         };
-        shared.expects_more =
-            view.tasks().any(|task| is_meant_for_it(task) && !member.owns(task) && !shared.wanted.contains(&task));
+        shared.expects_more = is_leaving
+            || view.tasks().any(|task| is_meant_for_it(task) && !member.owns(task) && !shared.wanted.contains(&task));
         shared.is_solo = member.log().worker.is_solo;
         self.changed.notify_all();
     }
