@@ -82,3 +82,12 @@ fn memory_stays_bounded_with_standbys() {
     cluster.drain();
     assert_eq!(cluster.sandbox.folded("out"), [format!("{KEYS} {}", KEYS * 2000)]);
 }
+
+#[test]
+fn a_worker_that_hands_its_tasks_over_keeps_its_files() {
+    let (mut cluster, _) = spilled(1);
+    let before = paths(&cluster.sandbox, "b");
+    cluster.take("b").end_with(libc::SIGTERM).code(0).says(&["Left run"]);
+    assert!(before.len() > 4);
+    assert_eq!(paths(&cluster.sandbox, "b"), before);
+}
