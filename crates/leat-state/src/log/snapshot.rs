@@ -16,6 +16,8 @@ use crate::in_parallel;
 /// The version also covers the sorted files, which have format 3 of `lsm-tree`.
 const FORMAT: Format = Format { kind: *b"snap", version: 1 };
 const DOWNLOADS: usize = 16;
+/// More would starve the commits of the tasks that are running.
+const BACKGROUND_DOWNLOADS: usize = 2;
 const UPLOADS: usize = 3;
 
 /// The tasks of a worker, as of one cut.
@@ -103,7 +105,7 @@ impl Location {
 
     /// Gets files onto the disk: keeps those there that verify, and downloads the rest side by side.
     pub fn fetch(&self, disk: &Disk, files: Vec<&FileId>, transfer: &Transfer) -> Result<()> {
-        self.fetch_while(disk, files, transfer, &|| Ok(()))
+        self.fetch_while(disk, files, transfer, true, &|| Ok(()))
     }
 
     /// Does that, unless `go_on` fails, which it is asked before each file.
@@ -112,11 +114,12 @@ impl Location {
         disk: &Disk,
         mut files: Vec<&FileId>,
         transfer: &Transfer,
+        is_urgent: bool,
         go_on: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<()> {
         transfer.needed.fetch_add(files.iter().map(|file| file.size).sum(), Relaxed);
         files.sort_by_key(|file| std::cmp::Reverse(file.size));
-        in_parallel(files, DOWNLOADS, |file| {
+        in_parallel(files, if is_urgent { DOWNLOADS } else { BACKGROUND_DOWNLOADS }, |file| {
             go_on()?;
             if disk.folder().verify(file) {
                 transfer.reused.fetch_add(file.size, Relaxed);

@@ -18,7 +18,8 @@ pub(super) struct Builder<'c, 'a> {
     /// For the tasks' names.
     pub view: View,
     pub transfer: &'c Transfer,
-    pub threads: usize,
+    /// Whether tasks wait for it. If not, it leaves most of the machine to those that run.
+    pub is_awaited: bool,
     /// Each copy, with the size of the changes that have been applied to it.
     pub built: BTreeMap<TaskId, (TaskState, u64)>,
     pub commits: usize,
@@ -44,6 +45,10 @@ pub(super) fn changes(
 }
 
 impl Builder<'_, '_> {
+    fn threads(&self) -> usize {
+        if self.is_awaited { self.copies.options.threads } else { 1 }
+    }
+
     fn go_on(&self) -> Result<()> {
         if self.copies.shared.lock().is_stopping {
             Err(Error::new(ErrorKind::Superseded, "the worker is stopping"))
@@ -56,6 +61,7 @@ impl Builder<'_, '_> {
 impl leat_protocol::Builder for Builder<'_, '_> {
     async fn open(&mut self, tasks: &[TaskId], manifest: Option<&FileId>) -> Result<()> {
         let (Copies { worker, services, .. }, kind) = (self.copies, |task: TaskId| &self.view.roster.tasks[task].kind);
+        let threads = self.threads();
         let (location, disk) = (&services.ledger.location, &worker.disk);
         for &task in tasks {
             self.built.insert(task, (worker.blank(task)?, 0));
@@ -65,18 +71,22 @@ impl leat_protocol::Builder for Builder<'_, '_> {
         let missing = |task| Error::corrupt(format!("the snapshot {} lacks {}", id.name, kind(task).state));
         let runs = tasks.iter().map(|&task| Ok((task, manifest.runs(kind(task)).ok_or_else(|| missing(task))?)));
         let runs = runs.collect::<Result<BTreeMap<_, _>>>()?;
-        location.fetch_while(disk, runs.values().flat_map(|runs| runs.files()).collect(), self.transfer, &|| {
-            self.go_on()
-        })?;
+        location.fetch_while(
+            disk,
+            runs.values().flat_map(|runs| runs.files()).collect(),
+            self.transfer,
+            self.is_awaited,
+            &|| self.go_on(),
+        )?;
         kill_points::reached("fetched");
         let states = self.built.iter_mut().filter_map(|(task, (state, _))| Some((*task, state, runs.get(task)?)));
-        in_parallel(states.collect(), self.threads, |(task, state, runs)| {
+        in_parallel(states.collect(), threads, |(task, state, runs)| {
             state.backing.open(&mut state.tables, runs).context(|| format!("cannot restore {}", kind(task).state))
         })
     }
 
     async fn apply(&mut self, steps: &[Step]) -> Result<()> {
-        let Copies { worker, services, .. } = self.copies;
+        let (Copies { worker, services, .. }, threads) = (self.copies, self.threads());
         for changes in changes(worker, &services.ledger.location, steps) {
             let changes = self.go_on().and(changes)?;
             let size = changes.values().map(|bytes| bytes.len() as u64).sum();
@@ -84,13 +94,13 @@ impl leat_protocol::Builder for Builder<'_, '_> {
                 .into_iter()
                 .for_each(|counter| _ = counter.fetch_add(size, Relaxed));
             let changed = self.built.iter_mut().filter_map(|(task, built)| Some((*task, built, changes.get(task)?)));
-            in_parallel(changed.collect(), self.threads, |(task, (state, log_bytes), changes)| {
+            in_parallel(changed.collect(), threads, |(task, (state, log_bytes), changes)| {
                 *log_bytes += changes.len() as u64;
                 let applied = state.backing.apply(&mut state.tables, changes);
                 applied.context(|| format!("cannot restore {}", worker.layout.name(worker.graph, task)))
             })?;
             if worker.disk.memory().wants_spill() {
-                in_parallel(self.built.iter_mut().collect(), self.threads, |(&task, (state, _))| {
+                in_parallel(self.built.iter_mut().collect(), threads, |(&task, (state, _))| {
                     state.backing.spill(&mut state.tables)?;
                     // Merging deletes files, which a copy that is in use may share.
                     if worker.files(task).size() == 0 { state.backing.layers().compact(&|| false) } else { Ok(()) }

@@ -92,12 +92,11 @@ impl Copies<'_> {
         let (began, transfer) = (Instant::now(), Arc::new(Transfer::default()));
         let is_news = is_awaited || tasks.iter().any(|&task| self.get(task).is_none());
         self.control.show_transfer(is_news.then(|| transfer.clone()));
-        let threads = if is_awaited { self.options.threads } else { 1 };
         let mut builder = Builder {
             copies: self,
             view: view.clone(),
             transfer: &transfer,
-            threads,
+            is_awaited,
             built: BTreeMap::new(),
             commits: 0,
         };
